@@ -1,0 +1,138 @@
+"""The backbone: pieces of text in, one state each out."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from transformers import AutoConfig, AutoModel, AutoTokenizer
+from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES, MODEL_FOR_MASKED_LM_MAPPING_NAMES
+from transformers.utils import logging as transformers_logging
+
+from care_model.config import ModelConfig
+from care_model.hub import local_folder
+
+# Activations of a larger CPU batch fall out of cache.
+CPU_TOKEN_BUDGET = 1024
+GPU_TOKEN_BUDGET = 32768
+_GPU_WIDTH_STEP = 8
+
+
+class Encoder(nn.Module):
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        folder = local_folder(config.backbone)
+        self.tokenizer = AutoTokenizer.from_pretrained(folder)
+        self.backbone: Any = _load_backbone(folder)
+        shape = self.backbone.config
+        self.size: int = shape.hidden_size
+        self.vocabulary_size: int = shape.vocab_size
+        self.is_decoder = (
+            shape.model_type in MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
+            and shape.model_type not in MODEL_FOR_MASKED_LM_MAPPING_NAMES
+        )
+        # RoBERTa reserves two positions, and a decoder's pieces gain an end token.
+        self.max_tokens: int = getattr(shape, "max_position_embeddings", 512) - 3
+        self._choose_trainable(config)
+
+    def _choose_trainable(self, config: ModelConfig) -> None:
+        if config.lora_rank:
+            from peft import LoraConfig, inject_adapter_in_model
+
+            targets = list(config.lora_targets)
+            adapters = LoraConfig(r=config.lora_rank, lora_alpha=config.lora_alpha, target_modules=targets)
+            inject_adapter_in_model(adapters, self.backbone)
+        for name, parameter in self.backbone.named_parameters():
+            # Outside the layers lie the embeddings: frozen, so that words absent from training keep their meaning.
+            layer = next((int(part) for part in name.split(".") if part.isdigit()), -1)
+            if layer < config.frozen_layers:
+                parameter.requires_grad_(False)
+
+    @property
+    def device(self) -> torch.device:
+        return self.backbone.get_input_embeddings().weight.device
+
+    def tokenize(self, pieces: Sequence[str]) -> list[list[list[int]]]:
+        """Token ids of each piece: one list, or several where the piece exceeds the backbone's length."""
+        if not pieces:
+            return []
+        rows = self.tokenizer(list(pieces), return_attention_mask=False, return_token_type_ids=False, verbose=False)
+        end = [self.tokenizer.eos_token_id or 0] if self.is_decoder else []
+        return [
+            [ids[start : start + self.max_tokens] + end for start in range(0, len(ids) or 1, self.max_tokens)]
+            for ids in rows["input_ids"]
+        ]
+
+    def forward(self, rows: Sequence[Sequence[int]]) -> Tensor:
+        """One fp32 state for each row of token ids."""
+        batches = list(self._batches(rows))
+        states_NH = torch.cat([self._encode([rows[index] for index in batch], width) for batch, width in batches])
+        order_N = torch.tensor([index for batch, _ in batches for index in batch], device=self.device)
+        return states_NH[order_N.argsort()]
+
+    def _batches(self, rows: Sequence[Sequence[int]]) -> Iterator[tuple[list[int], int]]:
+        """Sort by length and cut by token budget.
+
+        A row's padded width follows from its own length alone, so that its state does not depend on its neighbours.
+        """
+        on_cpu = self.device.type == "cpu"
+        budget = CPU_TOKEN_BUDGET if on_cpu else GPU_TOKEN_BUDGET
+        step = 1 if on_cpu else _GPU_WIDTH_STEP
+        order = sorted(range(len(rows)), key=lambda index: -len(rows[index]))
+        if torch.is_grad_enabled():
+            # A training batch has few rows of any one length, and a little padding costs less than many calls.
+            while order:
+                width = len(rows[order[0]])
+                size = sum(len(rows[index]) > 0.75 * width - 2 for index in order[: max(1, budget // width)])
+                yield order[:size], width
+                order = order[size:]
+            return
+        for width, alike in groupby(
+            order, key=lambda index: min(-(-len(rows[index]) // step) * step, self.max_tokens + 1)
+        ):
+            indices, size = list(alike), max(1, budget // width)
+            for start in range(0, len(indices), size):
+                yield indices[start : start + size], width
+
+    def _encode(self, rows: Sequence[Sequence[int]], width: int) -> Tensor:
+        try:
+            return self._pool(rows, width)
+        except torch.OutOfMemoryError:
+            if len(rows) == 1 or torch.is_grad_enabled():
+                raise
+        half = len(rows) // 2
+        return torch.cat([self._encode(rows[:half], width), self._encode(rows[half:], width)])
+
+    def _pool(self, rows: Sequence[Sequence[int]], width: int) -> Tensor:
+        pad = self.tokenizer.pad_token_id or 0
+        ids_BT = torch.tensor([[*row, *[pad] * (width - len(row))] for row in rows], device=self.device)
+        lengths_B = torch.tensor([len(row) for row in rows], device=self.device)
+        if self.is_decoder:
+            # Padding stands on the right, where causal attention never looks. Only the last token has seen it all.
+            hidden_BTH = self.backbone(input_ids=ids_BT, use_cache=False).last_hidden_state
+            return hidden_BTH[torch.arange(len(rows), device=self.device), lengths_B - 1].float()
+        if all(len(row) == width for row in rows):
+            return self.backbone(input_ids=ids_BT).last_hidden_state.float().mean(1)
+        mask_BT = torch.arange(width, device=self.device) < lengths_B[:, None]
+        hidden_BTH = self.backbone(input_ids=ids_BT, attention_mask=mask_BT).last_hidden_state.float()
+        return (hidden_BTH * mask_BT[..., None]).sum(1) / lengths_B[:, None]
+
+
+def _load_backbone(folder: Path) -> Any:
+    transformers_logging.disable_progress_bar()
+    shape = AutoConfig.from_pretrained(folder)
+    # On a CPU, drawing dropout masks takes a third of a training step. The layers above the backbone have dropout.
+    for name, value in shape.to_dict().items():
+        if "dropout" in name and isinstance(value, float):
+            setattr(shape, name, 0.0)
+    verbosity = transformers_logging.get_verbosity()
+    transformers_logging.set_verbosity_error()  # It would list the language-model head that we leave out.
+    try:
+        backbone = AutoModel.from_pretrained(folder, config=shape, dtype=torch.float32)
+    finally:
+        transformers_logging.set_verbosity(verbosity)
+    if getattr(backbone, "pooler", None) is not None:
+        backbone.pooler = None
+    return backbone
