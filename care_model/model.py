@@ -54,7 +54,9 @@ class CareModel(nn.Module):
 
     def forward(self, windows: Sequence[Window], live: LiveRationales = ()) -> Judgement:
         states = self.read([*window_texts(windows), *(text for texts in live for text in texts)])
-        return self.judge(states, self.risk(states), windows, live)
+        # Mixed precision is for the backbone. Above it there is little to gain, and retrieval needs the digits.
+        with torch.autocast(self.encoder.device.type, enabled=False):
+            return self.judge(states, self.risk(states), windows, live)
 
     def read(self, texts: Iterable[str]) -> MessageStates:
         return MessageStates.encode(self.encoder, texts)

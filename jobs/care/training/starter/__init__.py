@@ -1,0 +1,1 @@
+"""Rebuild the starter checkpoint: `python -m care.training.starter PUBLIC_DATA --out FOLDER`."""

@@ -1,0 +1,53 @@
+"""Train, calibrate and pack the starter."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+
+from care.training.calibration import calibrate, learn_familiar_text
+from care.training.loop import fit
+from care.training.settings import TrainSettings
+from care.training.starter.augment import Augmenter
+from care.training.starter.corpus import Splits, load_splits
+from care_model import checkpoint
+from care_model.config import ModelConfig
+from care_model.exemplars import choose_exemplars
+from care_model.model import CareModel
+from care_model.records import Example, Exemplar
+
+CONFIG = ModelConfig(notice="The starter model learnt from model-labelled data and is not clinically validated.")
+SETTINGS = TrainSettings(epochs=3, batch_size=32, learning_rate=1.5e-4, head_learning_rate=1e-3, matching_weight=0.15)
+
+
+def build(public_data: Path, out: Path, config: ModelConfig = CONFIG, settings: TrainSettings = SETTINGS) -> None:
+    splits = load_splits(public_data, config)
+    torch.manual_seed(settings.seed)
+    model = CareModel(config).to("cuda" if torch.cuda.is_available() else "cpu")
+    fit(
+        model,
+        splits.train,
+        splits.validation,
+        own_exemplars(splits.train, config),
+        settings,
+        deal=Augmenter(splits.train, config.rubric, settings.batch_size, settings.seed),
+        on_epoch=lambda result: print(result, file=sys.stderr),
+    )
+    pack(model, splits, out)
+
+
+def pack(model: CareModel, splits: Splits, out: Path) -> None:
+    """The bank and the calibration must fit the weights as shipped, so round first."""
+    checkpoint.save(model, out, compact=True)
+    shipped = checkpoint.load(out)
+    shipped.fill_bank(shipped.bank.exemplars)
+    calibrate(shipped, splits.validation)
+    learn_familiar_text(shipped, splits.train, splits.validation)
+    checkpoint.save(shipped, out, compact=True)
+
+
+def own_exemplars(examples: Sequence[Example], config: ModelConfig) -> list[Exemplar]:
+    """Only our own writing has rationales, and only it may be shipped."""
+    written = {rationale for example in examples for rationale in example.bank_rationales}
+    return [exemplar for exemplar in choose_exemplars(examples, config.rubric) if exemplar.rationale in written]
