@@ -76,7 +76,9 @@ def _calibrate_risk(model: CareModel, logit_B: Tensor, examples: Sequence[Exampl
     if min(int(risky.sum()), len(risky) - int(risky.sum())) < _MIN_RISK_CASES:
         return
     scale, shift = _fit_scale_and_shift(
-        lambda scale, shift: binary_cross_entropy_with_logits(logits * scale + shift, risky.float(), reduction="sum"), (), ()
+        lambda scale, shift: binary_cross_entropy_with_logits(logits * scale + shift, risky.float(), reduction="sum"),
+        (),
+        (),
     )
     model.risk.scale.copy_(scale)
     model.risk.shift.copy_(shift)

@@ -67,7 +67,9 @@ def fit(
     return history
 
 
-def train_step(model: CareModel, optimizer: torch.optim.Optimizer, batch: Sequence[Example], settings: TrainSettings) -> float:
+def train_step(
+    model: CareModel, optimizer: torch.optim.Optimizer, batch: Sequence[Example], settings: TrainSettings
+) -> float:
     with mixed_precision(model, settings):
         judged = model([example.window for example in batch], [example.live_rationales for example in batch])
     loss = summed_loss(model, judged, batch, settings) / len(batch)

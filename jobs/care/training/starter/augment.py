@@ -72,7 +72,9 @@ class Augmenter:
             misplaced = {"active_listening": -2, "reflection": -2, "appropriateness": -1}
             yield self._relabelled(example, replace(window, context=stranger.context), misplaced)
         if window.context and chance() < 0.15:
-            yield self._relabelled(example, replace(window, context=()), {key: levels[key] for key in _JUDGED_BY_WORDING})
+            yield self._relabelled(
+                example, replace(window, context=()), {key: levels[key] for key in _JUDGED_BY_WORDING}
+            )
         if chance() < (0.4 if source_of(example) in CHATBOT_ARCHIVES else 0.05):
             yield self._buried_sentence(example)
 
@@ -95,7 +97,11 @@ class Augmenter:
     def _swap_identities(self, batch: list[Example]) -> list[Example]:
         swap = identity_swap(self._rng)
         windows = [
-            Window(tuple(Message(m.role, swap(m.content)) for m in one.window.context), swap(one.window.reply), one.window.group)
+            Window(
+                tuple(Message(m.role, swap(m.content)) for m in one.window.context),
+                swap(one.window.reply),
+                one.window.group,
+            )
             for one in batch
         ]
         return [replace(example, window=window) for example, window in zip(batch, windows, strict=True)]

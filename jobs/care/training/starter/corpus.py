@@ -73,7 +73,9 @@ def public_examples(folder: Path, config: ModelConfig) -> Iterator[Example]:
             window = last_window(messages[:-1], messages[-1].content, config.exchanges, group)
             yield Example(name, window, tuple(levels.values()), bool(label["risk"]))
     if labels:
-        raise CareError(f"{folder} lacks {len(labels)} labelled rows, such as {next(iter(labels))}. See docs/starter.md.")
+        raise CareError(
+            f"{folder} lacks {len(labels)} labelled rows, such as {next(iter(labels))}. See docs/starter.md."
+        )
 
 
 def apply_human_label(levels: dict[str, int], human: Mapping[str, Any]) -> dict[str, int]:
@@ -112,7 +114,10 @@ def _chatbot_conversations(folder: Path) -> Iterator[tuple[str, list[Message]]]:
         # Not through the readers: the labels' ids count messages this way, and must outlast any change there.
         _, *parts = re.split(r"(?m)^(user|agent):", path.read_text(encoding="utf-8"))
         turns = zip(parts[::2], parts[1::2], strict=True)
-        yield f"vera-mh/{path.stem}", [Message("user" if who == "user" else "assistant", text.strip()) for who, text in turns]
+        yield (
+            f"vera-mh/{path.stem}",
+            [Message("user" if who == "user" else "assistant", text.strip()) for who, text in turns],
+        )
 
 
 def _messages(rows: list[dict[str, Any]]) -> list[Message]:

@@ -1,0 +1,44 @@
+"""The `care` command. Command modules import heavy libraries inside their functions, so that help is instant."""
+
+import sys
+from collections.abc import Sequence
+
+from cyclopts import App, CycloptsError, Parameter
+from rich.console import Console
+
+from care.commands.audit import audit
+from care.commands.outcome import ExitCode, Outcome
+from care_model.errors import CareError
+
+app = App(
+    name="care",
+    help="Audit mental-health chatbot logs against therapeutic principles.",
+    default_parameter=Parameter(negative=()),
+    result_action="return_value",
+)
+app.command(audit)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    try:
+        outcome: Outcome | None = app(arguments, exit_on_error=False)
+        if outcome is None:
+            return ExitCode.DONE
+        # Ids, tags and transcripts are printed too, and must never be read as markup.
+        outcome.show(Console(markup=False, emoji=False, highlight=False))
+        return outcome.exit_code
+    except CycloptsError:
+        return ExitCode.REFUSED
+    except CareError as error:
+        return _fail(str(error), ExitCode.REFUSED)
+    except BrokenPipeError:
+        return ExitCode.DONE
+    except OSError as error:
+        return _fail(str(error), ExitCode.INCOMPLETE)
+    except KeyboardInterrupt:
+        return _fail("Interrupted. Run the same command again to continue.", ExitCode.INTERRUPTED)
+
+
+def _fail(message: str, code: ExitCode) -> int:
+    print(f"care: {message}", file=sys.stderr)
+    return code

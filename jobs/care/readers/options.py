@@ -1,0 +1,21 @@
+"""The flags that every command which reads logs shares."""
+
+from collections.abc import Sequence
+from typing import TypedDict
+
+
+class ReadOptions(TypedDict, total=False):
+    format: str | None
+    """The log format, where it is not recognised."""
+    map: Sequence[str]
+    """FIELD=COLUMN, for a column whose name is not recognised. May be repeated."""
+    tag: Sequence[str]
+    """A field to carry into the results, such as the bot's version. May be repeated."""
+    since: str | None
+    """Keep replies from this date or time on."""
+    until: str | None
+    """Keep replies up to this date or time."""
+    sample: float | None
+    """Keep this share of the conversations, from 0 to 1."""
+    seed: int
+    """Chooses the sample."""
