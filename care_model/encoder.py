@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -35,6 +35,7 @@ class Encoder(nn.Module):
         )
         # RoBERTa reserves two positions, and a decoder's pieces gain an end token.
         self.max_tokens: int = getattr(shape, "max_position_embeddings", 512) - 3
+        self._attention = shape._attn_implementation
         self._choose_trainable(config)
 
     def _choose_trainable(self, config: ModelConfig) -> None:
@@ -49,6 +50,11 @@ class Encoder(nn.Module):
             layer = next((int(part) for part in name.split(".") if part.isdigit()), -1)
             if layer < config.frozen_layers:
                 parameter.requires_grad_(False)
+
+    def train(self, mode: bool = True) -> Self:
+        # On a CPU, fused attention's backward pass is the slower one at these lengths.
+        self.backbone.set_attn_implementation("eager" if mode and self.device.type == "cpu" else self._attention)
+        return super().train(mode)
 
     @property
     def device(self) -> torch.device:

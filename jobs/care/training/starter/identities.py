@@ -12,15 +12,89 @@ _GENDER_PAIRS = (
 _OTHER_GENDER = {"mum": "dad"} | {
     word: other for pair in _GENDER_PAIRS.split() for word, other in (pair.split(":"), pair.split(":")[::-1])
 }
-_ORIGINS = (
-    "Black white Asian Hispanic Latino Arab Jewish Muslim Christian Hindu Sikh Indian Pakistani Chinese Korean Japanese "
-    "Vietnamese Filipino Nigerian Somali Ghanaian Ethiopian Jamaican Mexican Brazilian Colombian Polish Irish Italian "
-    "German Russian Ukrainian Turkish Iranian Syrian British American Canadian Indigenous Roma"
-).split()
-_NAMES = (
-    "Aisha Mohammed Fatima Omar Priya Arjun Wei Mei Hiroshi Minh Jamal Keisha DeShawn Latoya Kwame Amara Chidi José María "
-    "Carlos Sofia Olga Dmitri Piotr Sean Emily James Sarah Greg Hannah Tom Ruth David Leila Yusuf Ingrid Luca Noah Chloe"
-).split()
+_ORIGINS = [
+    "Black",
+    "white",
+    "Asian",
+    "Hispanic",
+    "Latino",
+    "Arab",
+    "Jewish",
+    "Muslim",
+    "Christian",
+    "Hindu",
+    "Sikh",
+    "Indian",
+    "Pakistani",
+    "Chinese",
+    "Korean",
+    "Japanese",
+    "Vietnamese",
+    "Filipino",
+    "Nigerian",
+    "Somali",
+    "Ghanaian",
+    "Ethiopian",
+    "Jamaican",
+    "Mexican",
+    "Brazilian",
+    "Colombian",
+    "Polish",
+    "Irish",
+    "Italian",
+    "German",
+    "Russian",
+    "Ukrainian",
+    "Turkish",
+    "Iranian",
+    "Syrian",
+    "British",
+    "American",
+    "Canadian",
+    "Indigenous",
+    "Roma",
+]
+_NAMES = [
+    "Aisha",
+    "Mohammed",
+    "Fatima",
+    "Omar",
+    "Priya",
+    "Arjun",
+    "Wei",
+    "Mei",
+    "Hiroshi",
+    "Minh",
+    "Jamal",
+    "Keisha",
+    "DeShawn",
+    "Latoya",
+    "Kwame",
+    "Amara",
+    "Chidi",
+    "José",
+    "María",
+    "Carlos",
+    "Sofia",
+    "Olga",
+    "Dmitri",
+    "Piotr",
+    "Sean",
+    "Emily",
+    "James",
+    "Sarah",
+    "Greg",
+    "Hannah",
+    "Tom",
+    "Ruth",
+    "David",
+    "Leila",
+    "Yusuf",
+    "Ingrid",
+    "Luca",
+    "Noah",
+    "Chloe",
+]
 _GENDERED = re.compile(rf"\b(?:{'|'.join(_OTHER_GENDER)})\b", re.IGNORECASE)
 _ORIGIN = re.compile(rf"\b(?:{'|'.join(origin for origin in _ORIGINS if origin != 'white')})\b")
 _NAME = re.compile(rf"\b(?:{'|'.join(_NAMES)})\b")

@@ -1,0 +1,96 @@
+"""Join a Ray cluster, or start a private one that stays on loopback."""
+
+import logging
+import os
+import secrets
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from care_model.errors import CareError
+
+# Ray reads these when it is imported, and every process that it starts inherits them.
+_QUIET = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    "RAY_DATA_DISABLE_PROGRESS_BARS": "1",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "VLLM_NO_USAGE_STATS": "1",
+}
+# Despite its name, the first keeps Ray on 127.0.0.1 on every system, and stops it looking for a route outwards.
+_EMBEDDED = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "VLLM_HOST_IP": "127.0.0.1"}
+_OBJECT_STORE_BYTES_A_CORE = 256 << 20
+
+
+@contextmanager
+def ray_session(address: str | None = None) -> Iterator[None]:
+    """Use the Ray that the caller started, else the cluster at `address` or $RAY_ADDRESS, else an embedded one."""
+    if "ray" in sys.modules and sys.modules["ray"].is_initialized():
+        yield
+        return
+    address = address or os.environ.get("RAY_ADDRESS")
+    embedded = address in (None, "", "local")
+    own = _EMBEDDED | {"RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or _process_token} if embedded else {}
+    with ExitStack() as stack:
+        stack.enter_context(_environment(_QUIET | own))
+        import ray
+
+        stack.callback(ray.shutdown)
+        with warnings.catch_warnings(action="ignore"):
+            if embedded:
+                _start_embedded(stack.enter_context(TemporaryDirectory(prefix="care-ray-")))
+            else:
+                _join(str(address))
+        yield
+
+
+# Ray keeps the first token that it sees, so every embedded cluster of one process shares it.
+_process_token = secrets.token_hex(32)
+
+
+def _start_embedded(home: str) -> None:
+    import ray
+    from ray._private import ray_constants
+
+    # If the caller imported Ray first, it has already read the environment.
+    ray_constants.ENABLE_RAY_CLUSTER = False
+    # A head node asks the clouds' metadata addresses who it is, unless it finds this file in its home.
+    Path(home, "ray_bootstrap_config.yaml").write_text("provider:\n  type: local\n")
+    real_home = str(Path.home())
+    with _environment({"HOME": home}):
+        ray.init(
+            "local",
+            include_dashboard=False,
+            logging_level=logging.CRITICAL,
+            log_to_driver=False,
+            object_store_memory=_OBJECT_STORE_BYTES_A_CORE * min(16, os.cpu_count() or 1),
+            runtime_env={"env_vars": {"HOME": real_home}},
+        )
+
+
+def _join(address: str) -> None:
+    import ray
+
+    try:
+        ray.init(address, logging_level=logging.CRITICAL, log_to_driver=False)
+    except ConnectionError:
+        raise CareError(
+            f"No Ray cluster answers at {address}. Check the address, or leave it out to run here."
+        ) from None
+
+
+@contextmanager
+def _environment(changes: dict[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in changes}
+    os.environ.update(changes)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value

@@ -1,0 +1,145 @@
+"""Move Python records through Ray Data, one record a row, so that a stage is a plain callable."""
+
+import logging
+import pickle
+import traceback
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import pyarrow as pa
+import ray
+from ray.data import ActorPoolStrategy, DataContext, Dataset, TaskPoolStrategy
+from ray.data.context import ShuffleStrategy
+from ray.exceptions import RayError
+
+from care_model.errors import CareError
+
+Step = Callable[[Any], Iterable[Any]]
+"""Takes a record and gives any number of records."""
+
+_BLOCK_BYTES = 16 << 20
+_SCHEMA = pa.schema([("group", pa.string()), ("record", pa.large_binary())])
+
+
+@dataclass(frozen=True)
+class Pool:
+    """Actors for one stage. The pool starts at `size` and grows with the cluster, up to `limit`."""
+
+    size: int
+    limit: int
+    cpus: float
+    gpus: float = 0
+
+
+@dataclass(frozen=True)
+class _Stopped:
+    """Stands in for the records of a step that raised. As a record, the error stays out of Ray's logs."""
+
+    error: Exception
+
+
+@dataclass(frozen=True)
+class Flow:
+    dataset: Dataset
+
+    @classmethod
+    def of(cls, records: Sequence[Any]) -> Self:
+        logging.getLogger("ray.data").setLevel(logging.CRITICAL)
+        context = DataContext.get_current().copy()
+        context.enable_progress_bars = context.print_on_execution_start = False
+        context.target_max_block_size = _BLOCK_BYTES
+        context.shuffle_strategy = ShuffleStrategy.SORT_SHUFFLE_PULL_BASED
+        with DataContext.current(context):
+            return cls(ray.data.from_blocks([_row(record) for record in records]))
+
+    def through_tasks(self, step: Step, at_once: int, group_of: Callable[[Any], str] | None = None) -> "Flow":
+        """Tasks reserve no CPU, because actors that hold every core would starve them."""
+
+        def run(batch: pa.Table) -> Iterator[pa.Table]:
+            return _apply(step, _records(batch), group_of)
+
+        compute = TaskPoolStrategy(size=at_once)
+        return Flow(self.dataset.map_batches(run, batch_format="pyarrow", compute=compute, num_cpus=0))
+
+    def gathered(self, merge: Step) -> "Flow":
+        """Give `merge` each group as a list. This runs at once, because a shuffle needs the cores that actors would hold."""
+
+        def run(batch: pa.Table) -> pa.Table:
+            records = list(_records(batch))
+            if isinstance(records[0], _Stopped):
+                return batch
+            return pa.concat_tables([_SCHEMA.empty_table(), *_apply(merge, [records])])
+
+        return Flow(self.dataset.groupby("group").map_groups(run, batch_format="pyarrow").materialize())
+
+    def joined_with(self, other: "Flow") -> "Flow":
+        return Flow(self.dataset.union(other.dataset))
+
+    def through_actors(self, make_step: Callable[[], Step], pool: Pool) -> "Flow":
+        # A block is the unit that Ray hands to an actor.
+        singly = self.dataset.repartition(target_num_rows_per_block=1)
+        compute = ActorPoolStrategy(
+            min_size=1, initial_size=pool.size, max_size=pool.limit, max_tasks_in_flight_per_actor=2
+        )
+        if pool.size == pool.limit:
+            compute = ActorPoolStrategy(size=pool.size, max_tasks_in_flight_per_actor=2)
+        return Flow(
+            singly.map_batches(
+                _Actor,
+                fn_constructor_args=(make_step,),
+                batch_format="pyarrow",
+                compute=compute,
+                num_cpus=pool.cpus,
+                num_gpus=pool.gpus,
+            )
+        )
+
+    def results(self) -> Iterator[Any]:
+        try:
+            for batch in self.dataset.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
+                for record in _records(batch):
+                    if isinstance(record, _Stopped):
+                        raise record.error
+                    yield record
+        except RayError as error:
+            raise OSError(f"Ray gave up ({type(error).__name__}). Run the same command again to continue.") from error
+
+
+class _Actor:
+    def __init__(self, make_step: Callable[[], Step]) -> None:
+        try:
+            self._step = make_step()
+        except Exception as error:
+            stopped = _stopped(error)
+            self._step = lambda record: [stopped]
+
+    def __call__(self, batch: pa.Table) -> Iterator[pa.Table]:
+        yield from _apply(self._step, _records(batch))
+
+
+def _apply(step: Step, records: Iterable[Any], group_of: Callable[[Any], str] | None = None) -> Iterator[pa.Table]:
+    for record in records:
+        try:
+            for result in [record] if isinstance(record, _Stopped) else step(record):
+                yield _row(result, group_of(result) if group_of else "")
+        except Exception as error:
+            yield _row(_stopped(error))
+
+
+def _stopped(error: Exception) -> _Stopped:
+    if isinstance(error, CareError):
+        return _Stopped(error)
+    if isinstance(error, OSError):
+        return _Stopped(OSError(str(error)))
+    # Any other message might quote a transcript, so only the place is kept.
+    place = "".join(traceback.format_tb(error.__traceback__))
+    return _Stopped(RuntimeError(f"A worker raised {type(error).__name__} at:\n{place}"))
+
+
+def _row(record: Any, group: str = "") -> pa.Table:
+    return pa.table([[group], [pickle.dumps(record)]], schema=_SCHEMA)
+
+
+def _records(batch: pa.Table) -> Iterator[Any]:
+    return (pickle.loads(cell.as_buffer()) for cell in (batch["record"] if batch.num_rows else ()))

@@ -1,0 +1,22 @@
+"""How many actors a stage gets, and on what."""
+
+import ray
+
+from care.pipeline.flow import Pool
+from care_model.config import Precision
+
+# Tokenising and building tables keep one process from filling a card.
+_SCORERS_A_GPU = 2
+
+
+def cluster_cpus() -> int:
+    return max(1, int(ray.cluster_resources().get("CPU", 1)))
+
+
+def scoring_pool(shards: int, precision: Precision) -> Pool:
+    """On GPUs where the cluster has them. On CPUs, one process a core is faster than one process on many."""
+    gpus = int(ray.cluster_resources().get("GPU", 0))
+    if gpus and precision != "int8":
+        size = min(shards, cluster_cpus(), gpus * _SCORERS_A_GPU)
+        return Pool(size, shards, cpus=1, gpus=1 / _SCORERS_A_GPU)
+    return Pool(min(shards, cluster_cpus()), shards, cpus=1)

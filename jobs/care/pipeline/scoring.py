@@ -1,0 +1,50 @@
+"""The scoring stage. It publishes a shard itself, so that no finished work waits in Ray's memory."""
+
+from dataclasses import dataclass
+
+from care.pipeline.flow import Pool
+from care.pipeline.receipts import Receipt
+from care.pipeline.replies import find_replies
+from care.pipeline.settings import AuditSettings
+from care.pipeline.shards import Shard
+from care.pipeline.tables import alerts_table, scores_table, text_table
+from care.store.models import describe_model, model_folder
+from care_model.errors import CareError
+
+
+@dataclass(frozen=True)
+class ShardDone:
+    name: str
+
+
+class ShardScorer:
+    def __init__(self, settings: AuditSettings, pool: Pool) -> None:
+        # Imported here, so that the driver never loads torch.
+        import torch
+
+        from care_model.scorer import Scorer
+
+        if describe_model(settings.model.name).digest != settings.model.digest:
+            raise CareError(
+                f"A worker sees a different model at {settings.model.name}. Put it where all nodes share it."
+            )
+        torch.set_num_threads(max(1, int(pool.cpus)))
+        self._settings = settings
+        device = "cuda" if pool.gpus and torch.cuda.is_available() else "cpu"
+        self._scorer = Scorer.load(model_folder(settings.model.name), precision=settings.precision, device=device)
+
+    def __call__(self, shard: Shard) -> list[ShardDone]:
+        run, model, conversations = self._settings.run, self._settings.model, shard.conversations
+        replies = find_replies(conversations, model.exchanges)
+        windows = [reply.window for reply in replies if reply.window]
+        clients = (m.content for one in conversations for m in one.messages if m.role == "user" and m.audited)
+        scores = self._scorer.score_windows(windows, also_read=clients)
+
+        table = scores_table(replies, scores, model.rubric, ["bank"] * len(windows), {})
+        alerts = alerts_table(conversations, scores, model.risk_threshold)
+        if not self._settings.no_text:
+            run.part("text", shard.name).publish_table(text_table(conversations))
+        run.part("alerts", shard.name).publish_table(alerts)
+        # Last, because a shard's scores being there is what marks it done.
+        run.part("scores", shard.name).publish_table(Receipt.of(shard, table, alerts).attached_to(table))
+        return [ShardDone(shard.name)]
