@@ -34,6 +34,8 @@ class Judgement:
     live_B: Tensor
     """Whether a live rationale was used."""
     client_risk_logit_B: Tensor
+    nearest_negative_BP: Tensor
+    """Index of an exemplar in the bank, or -1."""
     states: MessageStates
     rows: WindowRows
 
@@ -71,21 +73,24 @@ class CareModel(nn.Module):
             seen = WindowRows(rows.reply_B, rows.context_BC[:, :1], torch.full_like(rows.distance_BC[:, :1], -1))
         reply_BD = self.reply(states, seen, risk_logit_B.detach().sigmoid() * self.config.use_context)
         context_BLD, padding_BL = self.context(states, seen, reply_BD)
-        rationales = self._rationales(states, windows, live)
+        neighbours = self.retrieve(states, windows) if self.config.use_rationales and self.bank.exemplars else None
+        rationales = self._rationales(states, len(windows), neighbours, live)
         logits_BPV = self.heads(self.fusion(context_BLD, padding_BL, rationales))
-        return Judgement(logits_BPV, rationales.present_BP3[:, 0, 2], risk_logit_B, states, rows)
+        nearest_BP = neighbours.index_BP2K[:, :, 0, 0] if neighbours else torch.full(logits_BPV.shape[:2], -1)
+        return Judgement(logits_BPV, rationales.present_BP3[:, 0, 2], risk_logit_B, nearest_BP, states, rows)
 
-    def _rationales(self, states: MessageStates, windows: Sequence[Window], live: LiveRationales) -> Rationales:
-        shape = (len(windows), len(self.config.rubric.principles), 3)
+    def _rationales(
+        self, states: MessageStates, count: int, neighbours: Neighbours | None, live: LiveRationales
+    ) -> Rationales:
+        shape = (count, len(self.config.rubric.principles), 3)
         state, similarity = states.mean_MH.new_zeros(*shape, self.encoder.size), states.mean_MH.new_zeros(shape)
         present = torch.zeros(shape, dtype=torch.bool, device=state.device)
-        if self.config.use_rationales and self.bank.exemplars:
-            neighbours = self.retrieve(states, windows)
+        if neighbours:
             state[:, :, :2] = self.bank.fetch(neighbours)
             similarity[:, :, :2] = (neighbours.similarity_BP2K * neighbours.weight_BP2K).sum(3)
             present[:, :, :2] = neighbours.index_BP2K[..., 0] >= 0
             if self.training:
-                present &= torch.rand(len(windows), 1, 1, device=state.device) > _BANK_DROPOUT
+                present &= torch.rand(count, 1, 1, device=state.device) > _BANK_DROPOUT
         taught = [row for row, texts in enumerate(live) if texts]
         if self.config.use_rationales and taught:
             live_rows = states.rows(text for row in taught for text in live[row])

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
@@ -33,8 +33,11 @@ class Scores:
     risk_B: np.ndarray
     """NaN where there is no client turn, or the model has no risk head."""
     unfamiliar_B: np.ndarray
-    message_risk: dict[str, float]
-    message_unfamiliar: dict[str, bool]
+    nearest_negative_BP: np.ndarray
+    """Index into `exemplars`, or -1."""
+    exemplars: Sequence[Exemplar] = field(repr=False)
+    message_risk: dict[str, float] = field(repr=False)
+    message_unfamiliar: dict[str, bool] = field(repr=False)
 
 
 class Scorer:
@@ -100,10 +103,11 @@ def score_windows(
     levels_V = model.heads.levels_V
     probs_BPV = levels_V.new_empty(len(windows), len(model.config.rubric.principles), len(levels_V))
     risk_B, unfamiliar_B = levels_V.new_empty(len(windows)), unfamiliar_M.new_empty(len(windows))
+    nearest_BP = torch.empty(probs_BPV.shape[:2], dtype=torch.long)
     for start in range(0, len(windows), _WINDOWS_A_PASS):
         part = slice(start, start + _WINDOWS_A_PASS)
         judged = model.judge(states, risk_logit_M, windows[part], live[part])
-        rows = judged.rows
+        rows, nearest_BP[part] = judged.rows, judged.nearest_negative_BP
         probs_BPV[part] = model.heads.probabilities(judged.logits_BPV, judged.live_B)
         answers_client = rows.client_BC.any(1) & has_risk
         risk_B[part] = model.risk.probabilities(judged.client_risk_logit_B).where(answers_client, torch.nan)
@@ -116,6 +120,8 @@ def score_windows(
         uncertainty_B=(torch.special.entr(probs_BPV).sum(2).mean(1) / math.log(len(levels_V))).cpu().numpy(),
         risk_B=risk_B.cpu().numpy(),
         unfamiliar_B=unfamiliar_B.cpu().numpy(),
+        nearest_negative_BP=nearest_BP.numpy(),
+        exemplars=model.bank.exemplars,
         message_risk=_by_text(states, model.risk.probabilities(risk_logit_M)) if has_risk else {},
         message_unfamiliar=_by_text(states, unfamiliar_M),
     )

@@ -57,7 +57,7 @@ def begin(settings: AuditSettings) -> Manifest:
 def remove_stale(run: RunFolder, plan: Plan, shards: Collection[str]) -> None:
     """Delete what belongs to input that has changed or gone. Rationales stay: they were paid for, and may fit again."""
     tasks = {task.name for task in plan.tasks}
-    for table in ("scores", "alerts", "text"):
+    for table in ("scores", "alerts", "text", "exemplars"):
         _keep_only(run.root / table, shards)
     _keep_only(run.root / "rejected", tasks)
     _keep_only(index_folder(run), tasks)

@@ -7,7 +7,7 @@ from care.pipeline.receipts import Receipt
 from care.pipeline.replies import find_replies
 from care.pipeline.settings import AuditSettings
 from care.pipeline.shards import Shard
-from care.pipeline.tables import alerts_table, scores_table, text_table
+from care.pipeline.tables import alerts_table, exemplars_table, scores_table, text_table
 from care.store.models import describe_model, model_folder
 from care_model.errors import CareError
 
@@ -44,6 +44,7 @@ class ShardScorer:
         alerts = alerts_table(conversations, scores, model.risk_threshold)
         if not self._settings.no_text:
             run.part("text", shard.name).publish_table(text_table(conversations))
+            run.part("exemplars", shard.name).publish_table(exemplars_table(replies, scores, model.rubric))
         run.part("alerts", shard.name).publish_table(alerts)
         # Last, because a shard's scores being there is what marks it done.
         run.part("scores", shard.name).publish_table(Receipt.of(shard, table, alerts).attached_to(table))

@@ -72,6 +72,19 @@ def alerts_table(conversations: Sequence[Conversation], scores: "Scores", thresh
     return pa.Table.from_pylist(rows, schemas.ALERTS)
 
 
+def exemplars_table(replies: Sequence[Reply], scores: "Scores", rubric: Rubric) -> pa.Table:
+    """For each score in the lower half of the scale, the nearest negative exemplar, which the report shows."""
+    with_text = [reply for reply in replies if reply.window]
+    is_low = scores.score_BP < (rubric.levels[0] + rubric.levels[-1]) / 2
+    rows = [
+        {"reply_id": with_text[row].id, "principle": one.principle}
+        | {"client": one.client, "reply": one.reply, "rationale": one.rationale}
+        for row, principle in np.argwhere(is_low & (scores.nearest_negative_BP >= 0))
+        if not (one := scores.exemplars[scores.nearest_negative_BP[row, principle]]).positive
+    ]
+    return pa.Table.from_pylist(rows, schemas.EXEMPLARS)
+
+
 def text_table(conversations: Sequence[Conversation]) -> pa.Table:
     rows = [
         {"message_id": one.message_id(turn), "role": message.role, "content": message.content} | _place(one, turn)

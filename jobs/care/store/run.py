@@ -19,7 +19,7 @@ from care.store.location import Location
 from care.store.manifest import FORMAT_VERSION, Manifest
 from care_model.errors import CareError
 
-Table = Literal["scores", "alerts", "text", "rationales"]
+Table = Literal["scores", "alerts", "text", "exemplars", "rationales"]
 _QUERY_MEMORY = "400MB"
 
 
@@ -61,11 +61,12 @@ class RunFolder:
 
     @contextmanager
     def query(self) -> Iterator[duckdb.DuckDBPyConnection]:
-        """A database with the views `scores`, `alerts`, `text` and `rationales`. A withheld table is empty."""
+        """A database with a view for each `Table`. A withheld table is empty."""
         tables = {
             "scores": schemas.scores_schema(self.read_manifest().model.rubric),
             "alerts": schemas.ALERTS,
             "text": schemas.TEXT,
+            "exemplars": schemas.EXEMPLARS,
             "rationales": schemas.RATIONALES,
         }
         with open_database() as database:

@@ -20,6 +20,7 @@ ALERTS = pa.schema(
     ]
 )
 TEXT = pa.schema([("message_id", pa.string()), *_PLACE, ("role", pa.string()), ("content", pa.string())])
+EXEMPLARS = pa.schema([(name, pa.string()) for name in ("reply_id", "principle", "client", "reply", "rationale")])
 RATIONALES = pa.schema(
     [
         ("reply_id", pa.string()),
