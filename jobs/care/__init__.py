@@ -7,8 +7,9 @@ from care_model.errors import CareError
 
 if TYPE_CHECKING:
     from care.commands.audit import audit
+    from care.commands.report import report
 
-__all__ = ["CareError", "audit"]
+__all__ = ["CareError", "audit", "report"]
 
 
 def __getattr__(name: str) -> Any:

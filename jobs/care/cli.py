@@ -8,6 +8,7 @@ from rich.console import Console
 
 from care.commands.audit import audit
 from care.commands.outcome import ExitCode, Outcome
+from care.commands.report import report
 from care_model.errors import CareError
 
 app = App(
@@ -17,6 +18,7 @@ app = App(
     result_action="return_value",
 )
 app.command(audit)
+app.command(report)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
