@@ -6,9 +6,9 @@ from typing import TypedDict
 
 class ReadOptions(TypedDict, total=False):
     format: str | None
-    """The log format, where it is not recognised."""
+    """Read only this format: chat, table, transcript, gateway, litellm, bedrock, otel, langfuse, chatgpt or claude."""
     map: Sequence[str]
-    """FIELD=COLUMN, for a column whose name is not recognised. May be repeated."""
+    """FIELD=COLUMN for a column, or client=NAME or assistant=NAME for a role, that is not recognised. Repeatable."""
     tag: Sequence[str]
     """A field to carry into the results, such as the bot's version. May be repeated."""
     since: str | None
@@ -19,3 +19,5 @@ class ReadOptions(TypedDict, total=False):
     """Keep this share of the conversations, from 0 to 1."""
     seed: int
     """Chooses the sample."""
+    date_order: str | None
+    """dmy or mdy, for logs with dates such as 01/02/2026."""

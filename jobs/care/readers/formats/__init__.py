@@ -1,0 +1,1 @@
+"""Records to conversations, rows and calls. `catalogue` lists the formats."""
