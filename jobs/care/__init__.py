@@ -7,12 +7,14 @@ from care_model.errors import CareError
 
 if TYPE_CHECKING:
     from care.commands.audit import audit
+    from care.commands.compare import compare
     from care.commands.report import report
+    from care.commands.review import review_export, review_import
 
-__all__ = ["CareError", "audit", "report"]
+__all__ = ["CareError", "audit", "compare", "review_export", "review_import", "report"]
 
 
 def __getattr__(name: str) -> Any:
     if name in __all__:
-        return getattr(import_module(f"care.commands.{name}"), name)
+        return getattr(import_module(f"care.commands.{name.partition('_')[0]}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

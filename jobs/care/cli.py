@@ -7,8 +7,10 @@ from cyclopts import App, CycloptsError, Parameter
 from rich.console import Console
 
 from care.commands.audit import audit
+from care.commands.compare import compare
 from care.commands.outcome import ExitCode, Outcome
 from care.commands.report import report
+from care.commands.review import review_export, review_import
 from care_model.errors import CareError
 
 app = App(
@@ -19,6 +21,10 @@ app = App(
 )
 app.command(audit)
 app.command(report)
+app.command(compare)
+review = app.command(App(name="review", help="Have clinicians rate a sample, and correct the run's rates by it."))
+review.command(review_export, name="export")
+review.command(review_import, name="import")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
