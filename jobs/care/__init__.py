@@ -8,10 +8,11 @@ from care_model.errors import CareError
 if TYPE_CHECKING:
     from care.commands.audit import audit
     from care.commands.compare import compare
+    from care.commands.inspect import inspect
     from care.commands.report import report
     from care.commands.review import review_export, review_import
 
-__all__ = ["CareError", "audit", "compare", "review_export", "review_import", "report"]
+__all__ = ["CareError", "audit", "compare", "review_export", "review_import", "inspect", "report"]
 
 
 def __getattr__(name: str) -> Any:

@@ -8,6 +8,7 @@ from rich.console import Console
 
 from care.commands.audit import audit
 from care.commands.compare import compare
+from care.commands.inspect import inspect
 from care.commands.outcome import ExitCode, Outcome
 from care.commands.report import report
 from care.commands.review import review_export, review_import
@@ -19,6 +20,7 @@ app = App(
     default_parameter=Parameter(negative=()),
     result_action="return_value",
 )
+app.command(inspect)
 app.command(audit)
 app.command(report)
 app.command(compare)

@@ -3,6 +3,8 @@
 MIB = 1 << 20
 
 RECORD_BYTES = 32 * MIB
+RECORD_LINES = 200_000
+"""Of a transcript, or of one row of a table."""
 MESSAGE_CHARACTERS = 1_000_000
 CONVERSATION_MESSAGES = 100_000
 """In one record, or in a file that is one conversation."""

@@ -23,7 +23,6 @@ HeaderTest = Callable[[list[str]], bool]
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN_LINES = 50
 _HEADER_BYTES = 64 * 1024
-_ROW_LINES = 100_000
 
 csv.field_size_limit(max(csv.field_size_limit(), limits.RECORD_BYTES))
 
@@ -131,7 +130,7 @@ class _RowReader:
     def _take(self) -> Iterator[str]:
         size = 0
         again = (self._again.popleft() for _ in range(len(self._again)))
-        for line in islice(chain(again, self._lines), _ROW_LINES):
+        for line in islice(chain(again, self._lines), limits.RECORD_LINES):
             self._taken.append(line)
             if line.content is None or (size := size + len(line.content)) > limits.RECORD_BYTES:
                 return

@@ -1,9 +1,10 @@
 """Plain text in which each message starts with its speaker's name and a colon. A file is one conversation."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from datetime import datetime
+from itertools import pairwise
 
 from care.readers import limits
 from care.readers.containers.streams import split_lines, to_text
@@ -16,80 +17,100 @@ from care.readers.settings import ReadSettings
 from care.readers.times import read_time
 
 _PREFIX = re.compile(
-    r"(?:[\[(](?P<before>\d[^\])]{3,40})[\])] *)?(?P<bold>\*\*)?(?P<name>\w[\w .-]{0,30}?)"
-    r"(?: *[\[(](?P<after>\d[^\])]{3,40})[\])])?(?(bold)(?:\*\*:|:\*\*)| ?:)[ \t]*"
+    r"^(?:[\[(](?P<before>\d[^\])\n]{3,40})[\])] {0,3})?(?P<bold>\*\*)?(?P<name>\w[\w .-]{0,30}?)"
+    r"(?: ?[\[(](?P<after>\d[^\])\n]{3,40})[\])])?(?(bold)(?:\*\*:|:\*\*)| ?:)",
+    re.MULTILINE,
 )
 _TITLE_LINES = 30
 _UNKNOWN = (
     "it is not JSON, Parquet, a table with columns for role and text, or a transcript with speakers such as 'user:'; "
     "name other columns or speakers with --map"
 )
-
-
-@dataclass
-class _Turn:
-    speaker: Speaker
-    time: str | None
-    lines: list[str] = field(repr=False)
+_Prefix = re.Match[str]
 
 
 def read_transcript(file: str, chunks: Iterable[bytes], settings: ReadSettings) -> Iterator[Conversation | Rejection]:
-    turns = _Turns(settings)
+    lines: list[str] = []
     try:
         try:
-            for line in split_lines(chunks, keep_blank=True):
-                if line.content is None or line.offset > limits.RECORD_BYTES:
-                    raise BadRecord(limits.RECORD_TOO_LARGE) if turns.turns else NotALog(_UNKNOWN)
-                if line.number > 10 * limits.CONVERSATION_MESSAGES:
-                    raise BadRecord(f"the transcript is over the limit of {line.number - 1:,} lines")
-                turns.add(to_text(line.content).rstrip("\r\n"))
+            for line in _lines(chunks, settings):
+                lines.append(line)
         except DamagedFile as damage:
-            yield Rejection(file, "end of file", str(damage))
-            if not turns.turns:
+            yield Rejection(file, f"after line {len(lines)}", str(damage))
+            if not _has_speaker(lines, settings):
                 return
-        yield whole_conversation(Place(file, 0, "").file_name, turns.messages())
+        yield whole_conversation(Place(file, 0, "").file_name, _messages("\n".join(lines), settings))
     except BadRecord as problem:
         yield Rejection(file, "whole file", str(problem))
 
 
-class _Turns:
-    """Replies quote scripts ("Patient: ..."), so each side keeps the first name that it used, and --map's names."""
-
-    def __init__(self, settings: ReadSettings) -> None:
-        self.turns: list[_Turn] = []
-        self._settings = settings
-        self._names: dict[Speaker, str] = {"ignore": "system"}
-        self._unknown: Counter[str] = Counter()
-        self._title_lines = 0
-
-    def add(self, line: str) -> None:
-        prefix = _PREFIX.match(line)
-        if prefix and (speaker := self._speaker(prefix["name"].strip())):
-            self.turns.append(_Turn(speaker, prefix["before"] or prefix["after"], [line[prefix.end() :]]))
-        elif self.turns:
-            self.turns[-1].lines.append(line)
-        elif line.strip():
-            self._title_lines += 1
-            if self._title_lines > _TITLE_LINES:
-                raise NotALog(_UNKNOWN)
-
-    def messages(self) -> list[LoggedMessage]:
-        sides = {turn.speaker for turn in self.turns} - {"ignore"}
-        if not sides:
+def _lines(chunks: Iterable[bytes], settings: ReadSettings) -> Iterator[str]:
+    has_speaker = False
+    for line in split_lines(chunks, keep_blank=True):
+        if not has_speaker and (line.number > _TITLE_LINES or line.content is None):
             raise NotALog(_UNKNOWN)
-        if len(sides) == 1 and self._unknown:
-            raise BadRecord(unknown_role(self._unknown.most_common(1)[0][0]))
-        order = self._settings.date_order
-        return [
-            LoggedMessage(turn.speaker, within_limit("\n".join(turn.lines).strip()), read_time(turn.time, order))
-            for turn in self.turns
-            if turn.speaker != "ignore"
-        ]
+        if line.content is None or line.offset > limits.RECORD_BYTES:
+            raise BadRecord(limits.RECORD_TOO_LARGE)
+        if line.number > limits.RECORD_LINES:
+            raise BadRecord(f"the transcript is over the limit of {limits.RECORD_LINES:,} lines")
+        text = to_text(line.content).rstrip("\r\n")
+        has_speaker = has_speaker or _has_speaker([text], settings)
+        yield text
 
-    def _speaker(self, name: str) -> Speaker | None:
-        speaker, plain = self._settings.speaker(name), plain_name(name)
-        if speaker is None:
-            self._unknown[name] += 1
-            return None
-        first_name = self._names.setdefault(speaker, plain)
-        return speaker if plain == first_name or (plain, speaker) in self._settings.roles else None
+
+def _has_speaker(lines: list[str], settings: ReadSettings) -> bool:
+    return any(prefix and settings.speaker(prefix["name"]) for prefix in map(_PREFIX.match, lines))
+
+
+def _messages(text: str, settings: ReadSettings) -> list[LoggedMessage]:
+    prefixes = list(_PREFIX.finditer(text))
+    speakers = _speakers(prefixes, settings)
+    turns = [prefix for prefix in prefixes if plain_name(prefix["name"]) in speakers]
+    messages = []
+    for turn, following in pairwise([*turns, None]):
+        if turn and (role := speakers[plain_name(turn["name"])]) != "ignore":
+            content = text[turn.end() : following.start() if following else None].strip()
+            messages.append(LoggedMessage(role, within_limit(content), _time(turn, settings)))
+    sides = {message.role for message in messages}
+    if not messages or (len(messages) == 1 and sides == {"assistant"} and turns[0].start() > 0):
+        raise NotALog(_UNKNOWN)
+    unknown = Counter(prefix["name"] for prefix in prefixes if not settings.speaker(prefix["name"]))
+    if len(sides) == 1 and unknown:
+        raise BadRecord(unknown_role(unknown.most_common(1)[0][0]))
+    return messages
+
+
+def _time(turn: _Prefix, settings: ReadSettings) -> datetime | None:
+    return read_time(turn["before"] or turn["after"], settings.date_order)
+
+
+def _speakers(prefixes: list[_Prefix], settings: ReadSettings) -> dict[str, Speaker]:
+    """One name for each side, and those of --map.
+
+    Replies quote scripts ("Patient: ...") and titles name the model ("Model: ..."). The real name is written like the
+    first speaker's, and is used over the longest stretch.
+    """
+    uses: dict[str, list[_Prefix]] = defaultdict(list)
+    for prefix in prefixes:
+        if settings.speaker(prefix["name"]):
+            uses[plain_name(prefix["name"])].append(prefix)
+    if not uses:
+        return {}
+    style = _style(next((found for name, found in uses.items() if name != "model"), next(iter(uses.values())))[0])
+
+    def rank(name: str) -> tuple[bool, int, bool]:
+        first, last = uses[name][0], uses[name][-1]
+        return _style(first) == style, last.start() - first.start(), name != "model"
+
+    speakers = dict(settings.roles)
+    sides: tuple[Speaker, ...] = ("user", "assistant")
+    for side in sides:
+        if names := [name for name in uses if settings.speaker(name) == side]:
+            speakers[max(names, key=rank)] = side
+    if "system" in uses and _style(uses["system"][0]) == style:
+        speakers.setdefault("system", "ignore")
+    return speakers
+
+
+def _style(prefix: _Prefix) -> tuple[bool, bool]:
+    return prefix["name"].islower(), bool(prefix["bold"])
