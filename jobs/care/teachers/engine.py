@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass, field
 from enum import StrEnum
+from operator import add, sub
 from typing import Any, Protocol
 
 
@@ -33,7 +34,10 @@ class Usage:
     """Those of `prompt_tokens` that the engine did not have to process again."""
 
     def __add__(self, other: "Usage") -> "Usage":
-        return Usage(*(mine + theirs for mine, theirs in zip(astuple(self), astuple(other), strict=True)))
+        return Usage(*map(add, astuple(self), astuple(other)))
+
+    def __sub__(self, other: "Usage") -> "Usage":
+        return Usage(*map(sub, astuple(self), astuple(other)))
 
     @property
     def tokens(self) -> int:

@@ -89,6 +89,9 @@ class RationaleIndex:
         hashes, first = np.unique(np.concatenate([np.empty(0, np.uint64), *by_file]), return_index=True)
         return cls(files, hashes, numbers[first], recipe)
 
+    def holds(self, subject: str) -> bool:
+        return self._file(subject, "") is not None
+
     def find(self, wanted: Iterable[tuple[str, str]]) -> list[StoredRationales | None]:
         """For each (subject, reply id), that reply's own row, or else that of another reply with the same subject."""
         places = [(subject, own, self._file(subject, own) or self._file(subject, "")) for subject, own in wanted]
