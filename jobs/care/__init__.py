@@ -8,11 +8,13 @@ from care_model.errors import CareError
 if TYPE_CHECKING:
     from care.commands.audit import audit
     from care.commands.compare import compare
+    from care.commands.evaluate import evaluate
     from care.commands.inspect import inspect
     from care.commands.report import report
     from care.commands.review import review_export, review_import
+    from care.commands.train import train
 
-__all__ = ["CareError", "audit", "compare", "review_export", "review_import", "inspect", "report"]
+__all__ = ["CareError", "audit", "compare", "evaluate", "inspect", "report", "review_export", "review_import", "train"]
 
 
 def __getattr__(name: str) -> Any:

@@ -168,7 +168,7 @@ def _read_arm(run: RunFolder, name: str, tag: str | None = None, value: str | No
         ceiling=ceiling,
     )
     with run.query() as database:
-        table = database.execute(query, {"tag": tag, "value": value}).to_arrow_table()
+        table = database.sql(query, params={"tag": tag, "value": value}).to_arrow_table()
     if not table["scored"].to_numpy().any():
         raise CareError(f"{name} has no scored replies to compare.")
     identities = zip(*(table[column].to_pylist() for column in ("conversation_key", "id", "opening")), strict=True)

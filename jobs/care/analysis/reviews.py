@@ -59,7 +59,7 @@ def review_findings(run: RunFolder) -> ReviewFindings | None:
     drawn_from, rated = population.digest, {rating.sheet for rating in ratings}
     sheets = [sheet for sheet in folder.sheets() if sheet.id in rated]
     current = [sheet for sheet in sheets if sheet.population == drawn_from]
-    strata = _strata(population, current or sheets, ratings)
+    strata = selection_strata(population, current or sheets, ratings)
     levels: dict[str, dict[int, list[int]]] = {key: defaultdict(list) for key in rubric.keys}
     for rating in ratings:
         levels[rating.principle][positions[rating.reply_id]].append(rating.level)
@@ -74,7 +74,7 @@ def review_findings(run: RunFolder) -> ReviewFindings | None:
     )
 
 
-def _strata(population: Population, sheets: Sequence[Sheet], ratings: Sequence[Rating]) -> NDArray[np.intp]:
+def selection_strata(population: Population, sheets: Sequence[Sheet], ratings: Sequence[Rating]) -> NDArray[np.intp]:
     """Replies share a stratum when the same sheets targeted them. Stratum 0 is what the random samples stand for."""
     strata = np.zeros(len(population), np.intp)
     for sheet in sheets:

@@ -34,10 +34,11 @@ def csv_guide(rubric: Rubric) -> bytes:
 
 def workbook(rows: Sequence[Sequence[str]], rubric: Rubric) -> bytes:
     book = Workbook()
-    guide, ratings = book.worksheets[0], book.create_sheet("Ratings")
-    guide.title = "Rubric"
+    # Ratings come first, because a converter saves only the first tab as CSV.
+    ratings, guide = book.worksheets[0], book.create_sheet("Rubric")
+    ratings.title = "Ratings"
     _fill(guide, layout.rubric_rows(rubric), [_RUBRIC_WIDTH] * (2 + len(rubric.levels)))
-    for line in ("", *layout.INSTRUCTIONS, "The replies are on the next tab, Ratings."):
+    for line in ("", *layout.INSTRUCTIONS):
         guide.append([line])
     _fill(ratings, [layout.header(rubric), *rows], [*_TEXT_WIDTHS, *[_RATING_WIDTH] * (len(rubric.keys) + 1)])
     ratings.freeze_panes = "B2"
@@ -46,8 +47,6 @@ def workbook(rows: Sequence[Sequence[str]], rubric: Rubric) -> bytes:
         drop_down, letter = _drop_down(principle, rubric), get_column_letter(column)
         drop_down.add(f"{letter}2:{letter}{len(rows) + 1}")
         ratings.add_data_validation(drop_down)
-    # A spreadsheet saves only the open tab as CSV.
-    book.active, guide.sheet_view.tabSelected = ratings, False
     content = io.BytesIO()
     book.save(content)
     return content.getvalue()
