@@ -8,9 +8,6 @@ import json
 import sys
 from pathlib import Path
 
-# Run as a script, this file would shadow the `gguf` package.
-sys.path = [folder for folder in sys.path if Path(folder) != Path(__file__).resolve().parent]
-
 import numpy as np
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
@@ -122,4 +119,5 @@ def _weights():
 
 
 if __name__ == "__main__":
+    sys.path.remove(str(Path(__file__).resolve().parent))  # Or this file would shadow the `gguf` package.
     write_gguf(sys.argv[1])
