@@ -81,7 +81,8 @@ def _trajectories(database: DuckDBPyConnection, rubric: Rubric, steps: str, leas
         for key in rubric.keys
     )
     database.execute(f"""CREATE TEMP TABLE changes AS
-        WITH middles AS (SELECT series, median(sequence) AS middle FROM steps GROUP BY 1 HAVING count(*) >= {least_steps})
+        WITH middles AS (
+            SELECT series, median(sequence) AS middle FROM steps GROUP BY 1 HAVING count(*) >= {least_steps})
         SELECT series, any_value(middle) AS middle, {changes}
         FROM (SELECT *, sequence - middle AS half FROM steps JOIN middles USING (series)) GROUP BY series""")
     by_series = database.sql("FROM changes").fetchnumpy()

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from statistics import median
 
 from care.analysis.intervals import Interval
 from care.report.rates import Rates
@@ -25,7 +26,7 @@ def points(
     offsets = [(time - times[0]).total_seconds() for time in times] or list(range(len(values)))
 
     def height(value: float) -> float:
-        return round(100 * (highest - value) / (highest - lowest), 1)
+        return max(round(100 * (highest - value) / (highest - lowest), 1), 0)
 
     intervals = [value if isinstance(value, Interval) else Interval(value, value, value) for value in values]
     return [
@@ -35,6 +36,15 @@ def points(
 
 
 def rate_axis(groups: Iterable[Rates]) -> float:
-    """A round top for an axis that these rates share."""
-    highest = max((rate.high for group in groups for rate in group.violations.values()), default=0)
+    """A round top for an axis that all these intervals fit."""
+    return _round_top(max(rate.high for group in groups for rate in group.violations.values()))
+
+
+def trend_axis(periods: Iterable[Rates]) -> float:
+    """The wide interval of one quiet period must not flatten every line, so only the usual interval has to fit."""
+    rates = [rate for period in periods for rate in period.violations.values()]
+    return _round_top(max(median(rate.high for rate in rates), *(rate.estimate for rate in rates)))
+
+
+def _round_top(highest: float) -> float:
     return next((top for top in _RATE_AXES if top >= highest), 1.0)

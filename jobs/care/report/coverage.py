@@ -35,7 +35,8 @@ def coverage(database: DuckDBPyConnection, run: RunFolder, manifest: Manifest) -
         SELECT count(DISTINCT hash(conversation_key)), count(*) FILTER (status = 'scored'),
             count(*) FILTER (status = 'skipped'), count(*) FILTER (status = 'failed'),
             count(*) FILTER (unfamiliar), count(*) FILTER (route = 'live') FROM scores""").fetchall()
-    failures = f"SELECT reason, count(*) FROM scores WHERE status = 'failed' GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT {_CAUSES_SHOWN}"
+    failures = f"""SELECT reason, count(*) FROM scores WHERE status = 'failed'
+        GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT {_CAUSES_SHOWN}"""
     rejections = _rejection_causes(run)
     return Coverage(
         # A conversation with no reply has no row.

@@ -4,14 +4,13 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Any, Self
 
-import pyarrow as pa
-from duckdb import DuckDBPyConnection
-
+from care.report.parts import matching, rows
+from care.store.run import RunFolder
 from care_model.rubric import Rubric
 
 LONGEST_MESSAGE = 4000
-_PLACE = 'conversation_id, conversation_key, turn, "time"::TIMESTAMP, tags, unfamiliar'
 
 
 @dataclass(frozen=True)
@@ -20,8 +19,13 @@ class Place:
     conversation_key: str
     turn: int
     time: datetime | None
-    tags: dict[str, str] | None
-    unfamiliar: bool | None
+    tags: list[tuple[str, str]]
+    unfamiliar: bool
+
+    @classmethod
+    def of(cls, row: dict[str, Any]) -> Self:
+        position = row["conversation_id"], row["conversation_key"], row["turn"]
+        return cls(*position, row["time"], row["tags"] or [], bool(row["unfamiliar"]))
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,7 @@ class Reply:
     place: Place
     judgements: dict[str, Judgement]
     """Empty unless the reply was scored."""
+    live: bool
 
 
 @dataclass(frozen=True)
@@ -55,23 +60,17 @@ class SimilarExample:
     rationale: str = field(repr=False)
 
 
-def alert_places(database: DuckDBPyConnection, message_ids: Collection[str]) -> dict[str, Place]:
-    rows = _rows_with(database, f"SELECT message_id, {_PLACE} FROM alerts", "message_id", message_ids)
-    return {message_id: Place(*place) for message_id, *place in rows}
+def alert_places(run: RunFolder, message_ids: Collection[str]) -> dict[str, Place]:
+    return {row["message_id"]: Place.of(row) for row in rows(run, "alerts", "message_id", message_ids)}
 
 
-def replies_by_id(database: DuckDBPyConnection, rubric: Rubric, reply_ids: Collection[str]) -> dict[str, Reply]:
-    judged = ", ".join(
-        f'("{key}", "{key}_probs"[list_position({list(rubric.levels)}, "{key}")])' for key in rubric.keys
-    )
-    rows = _rows_with(database, f"SELECT reply_id, [{judged}], {_PLACE} FROM scores", "reply_id", reply_ids)
-    return {
-        reply_id: Reply(
-            Place(*place),
-            {key: Judgement(*pair) for key, pair in zip(rubric.keys, pairs, strict=True) if pair[0] is not None},
-        )
-        for reply_id, pairs, *place in rows
-    }
+def replies_by_id(run: RunFolder, rubric: Rubric, reply_ids: Collection[str]) -> dict[str, Reply]:
+    def judgements(row: dict[str, Any]) -> dict[str, Judgement]:
+        scored = rubric.keys if row["status"] == "scored" else ()
+        return {key: Judgement(row[key], row[f"{key}_probs"][rubric.levels.index(row[key])]) for key in scored}
+
+    found = rows(run, "scores", "reply_id", reply_ids)
+    return {row["reply_id"]: Reply(Place.of(row), judgements(row), row["route"] == "live") for row in found}
 
 
 def turns_around(turns: Iterable[int]) -> list[int]:
@@ -79,38 +78,31 @@ def turns_around(turns: Iterable[int]) -> list[int]:
     return sorted({near for turn in turns for near in range(max(turn - 3, 0), turn + 2)})
 
 
-def transcripts(database: DuckDBPyConnection, places: Iterable[Place]) -> dict[str, dict[int, Said]]:
+def transcripts(run: RunFolder, places: Iterable[Place]) -> dict[str, dict[int, Said]]:
     """The messages around each place, by conversation key and turn."""
     wanted = {(place.conversation_key, turn) for place in places for turn in turns_around([place.turn])}
     found: dict[str, dict[int, Said]] = defaultdict(dict)
-    if wanted:
-        database.register("wanted", pa.table(list(zip(*wanted, strict=True)), names=["conversation_key", "turn"]))
-        half = LONGEST_MESSAGE // 2
-        rows = database.sql(f"""SELECT conversation_key, turn, role, length(content) AS length,
-                CASE WHEN length > {LONGEST_MESSAGE} THEN left(content, {half}) || right(content, {half}) ELSE content END
-            FROM text SEMI JOIN wanted USING (conversation_key, turn)""")
-        for key, turn, *said in rows.fetchall():
-            found[key][turn] = Said(*said)
+    for batch in matching(run, "text", "conversation_key", {key for key, _ in wanted}):
+        for row, (key, turn) in enumerate(
+            zip(batch["conversation_key"].to_pylist(), batch["turn"].to_pylist(), strict=True)
+        ):
+            if (key, turn) in wanted:
+                found[key][turn] = _said(batch["role"][row].as_py(), batch["content"][row].as_py())
     return dict(found)
 
 
-def live_rationales(database: DuckDBPyConnection, reply_ids: Collection[str]) -> dict[str, dict[str, str]]:
-    # A stored rationale outlives its reply's row, which may have been scored from the bank since.
-    live = "SELECT reply_id FROM scores WHERE route = 'live'"
-    ids = [reply_id for (reply_id,) in _rows_with(database, f"FROM ({live})", "reply_id", reply_ids)]
-    return dict(_rows_with(database, "SELECT reply_id, rationales FROM rationales", "reply_id", ids))
+def live_rationales(run: RunFolder, reply_ids: Collection[str]) -> dict[str, dict[str, str]]:
+    return {row["reply_id"]: dict(row["rationales"]) for row in rows(run, "rationales", "reply_id", reply_ids)}
 
 
-def similar_examples(database: DuckDBPyConnection, reply_ids: Collection[str]) -> dict[tuple[str, str], SimilarExample]:
+def similar_examples(run: RunFolder, reply_ids: Collection[str]) -> dict[tuple[str, str], SimilarExample]:
     """By reply id and principle."""
-    rows = _rows_with(
-        database, "SELECT reply_id, principle, client, reply, rationale FROM exemplars", "reply_id", reply_ids
-    )
-    return {(reply_id, principle): SimilarExample(*texts) for reply_id, principle, *texts in rows}
+    return {
+        (row["reply_id"], row["principle"]): SimilarExample(row["client"], row["reply"], row["rationale"])
+        for row in rows(run, "exemplars", "reply_id", reply_ids)
+    }
 
 
-def _rows_with(database: DuckDBPyConnection, query: str, column: str, ids: Collection[str]) -> list[tuple]:
-    if not ids:
-        return []
-    database.register("wanted", pa.table({column: list(ids)}))
-    return database.sql(f"{query} SEMI JOIN wanted USING ({column})").fetchall()
+def _said(role: str, content: str) -> Said:
+    half = LONGEST_MESSAGE // 2
+    return Said(role, len(content), content[:half] + content[-half:] if len(content) > LONGEST_MESSAGE else content)

@@ -1,18 +1,26 @@
 """Everything that the page shows. DuckDB aggregates, so its size does not grow with the run's."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import reduce
 
+import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
 from care.analysis.trajectories import Trajectories, conversation_trajectories, user_trajectories
 from care.report import excerpts, rates
 from care.report.coverage import Coverage, coverage
 from care.report.excerpts import Place, Reply, Said, SimilarExample
+from care.report.parts import batches
 from care.report.rates import Breakdown, Rates, Trend
 from care.report.selection import AlertGroup, WorstReply, alert_groups, worst_replies
 from care.store.manifest import Manifest
 from care.store.run import RunFolder
 from care_model.rubric import Rubric
+
+_SHORT_REPLY_BYTES = 400
+# With the libraries and Arrow's buffers beside it, this keeps the process under a gigabyte.
+_QUERY_MEMORY = "280MB"
 
 
 @dataclass(frozen=True)
@@ -45,41 +53,54 @@ def gather(run: RunFolder, manifest: Manifest, *, no_text: bool) -> Findings:
     rubric = manifest.model.rubric
     with_text = not (no_text or manifest.settings.get("no_text")) and any((run.root / "text").objects())
     with run.query() as database:
+        database.execute(f"SET memory_limit = '{_QUERY_MEMORY}'; SET preserve_insertion_order = false")
+        covered = coverage(database, run, manifest)
         conversations, users = conversation_trajectories(database, rubric), user_trajectories(database, rubric)
-        _load_replies(database, rubric, with_text)
-        alerts, tags = alert_groups(database, rubric), rates.tag_names(database)
+        _load_wordings(database, batches(run, "text", ["message_id", "role", "content"]) if with_text else ())
+        _load_replies(database, rubric)
+        alerts = alert_groups(database, rubric)
         worst = {key: worst_replies(database, rubric, key) for key in rubric.keys}
+        overall, levels = rates.overall_rates(database, rubric), rates.level_counts(database, rubric)
+        trend, tags = rates.trend(database, rubric), rates.tag_names(database)
+        breakdowns = [rates.breakdown(database, rubric, tag) for tag in tags[: rates.TAGS_SHOWN]]
 
-        worst_ids = {one.reply_id for chosen in worst.values() for one in chosen}
-        answer_ids = {alert.reply_id for group in alerts for alert in group.shown if alert.reply_id}
-        low_ids = {decline.low_reply_id for decline in conversations.declines + users.declines}
-        replies = excerpts.replies_by_id(database, rubric, worst_ids | answer_ids | low_ids)
-        alert_places = excerpts.alert_places(database, [one.message_id for group in alerts for one in group.shown])
-        places = [*alert_places.values(), *(reply.place for reply in replies.values())]
-        return Findings(
-            coverage=coverage(database, run, manifest),
-            alerts=alerts,
-            overall=rates.overall_rates(database, rubric),
-            levels=rates.level_counts(database, rubric),
-            worst=worst,
-            trend=rates.trend(database, rubric),
-            breakdowns=[rates.breakdown(database, rubric, tag) for tag in tags[: rates.TAGS_SHOWN]],
-            tags=len(tags),
-            conversations=conversations,
-            users=users,
-            alert_places=alert_places,
-            replies=replies,
-            text=_text(database, places, worst_ids) if with_text else None,
+    shown = [alert for group in alerts for alert in group.shown]
+    worst_ids = {one.reply_id for chosen in worst.values() for one in chosen}
+    answer_ids = {alert.reply_id for alert in shown if alert.reply_id}
+    low_ids = {decline.low_reply_id for decline in conversations.declines + users.declines}
+    replies = excerpts.replies_by_id(run, rubric, worst_ids | answer_ids | low_ids)
+    alert_places = excerpts.alert_places(run, [alert.message_id for alert in shown])
+    return Findings(
+        coverage=covered,
+        alerts=alerts,
+        overall=overall,
+        levels=levels,
+        worst=worst,
+        trend=trend,
+        breakdowns=breakdowns,
+        tags=len(tags),
+        conversations=conversations,
+        users=users,
+        alert_places=alert_places,
+        replies=replies,
+        text=_text(run, alert_places.values(), replies, worst_ids) if with_text else None,
+    )
+
+
+def _load_wordings(database: DuckDBPyConnection, messages: Iterable[pa.RecordBatch]) -> None:
+    """Replies share a wording if they are equal or, being short, differ only in case and spacing."""
+    squeezed = reduce(lambda text, space: f"replace({text}, '{space}', '')", " \t\r\n", "lower(content)")
+    wording = f"CASE WHEN strlen(content) > {_SHORT_REPLY_BYTES} THEN content ELSE {squeezed} END"
+    database.execute("CREATE TEMP TABLE wordings (id UBIGINT, said UBIGINT)")
+    for batch in messages:
+        database.register("messages", pa.table(batch))
+        database.execute(
+            f"INSERT INTO wordings SELECT hash(message_id), hash({wording}) FROM messages WHERE role = 'assistant'"
         )
 
 
-def _load_replies(database: DuckDBPyConnection, rubric: Rubric, with_text: bool) -> None:
-    """The table `replies`: the scored ones, read once. They share a `wording` if they differ only in case or spacing."""
-    squeezed = "content"
-    for space in " \t\r\n":
-        squeezed = f"replace({squeezed}, chr({ord(space)}), '')"
-    database.execute(f"""CREATE TEMP TABLE wordings AS SELECT hash(message_id) AS id, hash(lower({squeezed})) AS said
-        FROM text WHERE {with_text} AND role = 'assistant'""")
+def _load_replies(database: DuckDBPyConnection, rubric: Rubric) -> None:
+    """The table `replies`: the scored ones, read once."""
     # Every principle's column takes a suffix, so that no key of a custom rubric can clash with a name used here.
     judged = ", ".join(f'scores."{key}" AS "{key}_level", "{key}_score"' for key in rubric.keys)
     database.execute(f"""CREATE TEMP TABLE replies AS
@@ -89,9 +110,11 @@ def _load_replies(database: DuckDBPyConnection, rubric: Rubric, with_text: bool)
     database.execute("DROP TABLE wordings")
 
 
-def _text(database: DuckDBPyConnection, places: list[Place], explained: set[str]) -> Text:
+def _text(run: RunFolder, alert_places: Iterable[Place], replies: dict[str, Reply], explained: set[str]) -> Text:
+    # A stored rationale can outlive its use: the reply may have been scored from the bank since.
+    live = {reply_id for reply_id in explained if replies[reply_id].live}
     return Text(
-        excerpts.transcripts(database, places),
-        excerpts.live_rationales(database, explained),
-        excerpts.similar_examples(database, explained),
+        excerpts.transcripts(run, [*alert_places, *(reply.place for reply in replies.values())]),
+        excerpts.live_rationales(run, live),
+        excerpts.similar_examples(run, explained),
     )

@@ -6,7 +6,6 @@ from typing import Any
 import duckdb
 import jinja2
 import pyarrow as pa
-import pyarrow.parquet as pq
 from markupsafe import Markup
 
 from care.analysis.reviews import review_findings
@@ -16,10 +15,10 @@ from care.report import charts, wording
 from care.report.card import model_card
 from care.report.excerpts import LONGEST_MESSAGE, turns_around
 from care.report.findings import gather
+from care.report.parts import refuse_damaged_part
 from care.report.selection import Handling
 from care.store.location import Location
 from care.store.run import RunFolder
-from care_model.errors import CareError
 
 LARGEST_PAGE = 4_500_000
 # The number of entries is capped, so cutting their messages shorter is enough to fit any run.
@@ -32,7 +31,7 @@ def write_report(run: RunFolder, *, no_text: bool = False) -> Location:
     try:
         findings = gather(run, manifest, no_text=no_text)
     except (duckdb.Error, pa.ArrowException, OSError):
-        _refuse_damaged_part(run)
+        refuse_damaged_part(run)
         raise
     rubric = manifest.model.rubric
     render = partial(
@@ -53,18 +52,6 @@ def write_report(run: RunFolder, *, no_text: bool = False) -> Location:
     target = run.root / "report.html"
     target.publish(page)
     return target
-
-
-def _refuse_damaged_part(run: RunFolder) -> None:
-    for entry in run.root.objects():
-        if entry.uri.endswith(".parquet"):
-            try:
-                with entry.location.open() as file:
-                    pq.read_metadata(file)
-            except pa.ArrowInvalid:
-                raise CareError(
-                    f"{entry.uri} is damaged. Copy the run folder again, or audit into a new one."
-                ) from None
 
 
 @cache

@@ -60,7 +60,8 @@ def level_counts(database: DuckDBPyConnection, rubric: Rubric) -> dict[str, list
 
 def trend(database: DuckDBPyConnection, rubric: Rubric) -> Trend | None:
     ((first, last, conversations, undated),) = database.sql(
-        "SELECT min(sent), max(sent), count(DISTINCT chat) FILTER (sent IS NOT NULL), count(*) - count(sent) FROM replies"
+        """SELECT min(sent), max(sent), count(DISTINCT chat) FILTER (sent IS NOT NULL), count(*) - count(sent)
+        FROM replies"""
     ).fetchall()
     if first is None:
         return None
@@ -97,7 +98,8 @@ def _rates_by(database: DuckDBPyConnection, rubric: Rubric, labelled: str, *para
     limit = highest_violation(rubric)
     events = ", ".join(f'count(*) FILTER ("{key}_level" <= {limit})::INT AS "{key}_level"' for key in rubric.keys)
     database.execute(
-        f"CREATE TEMP TABLE tallies AS SELECT label, count(*)::INT AS total, {events} FROM ({labelled}) GROUP BY label, chat",
+        f"""CREATE TEMP TABLE tallies AS
+        SELECT label, count(*)::INT AS total, {events} FROM ({labelled}) GROUP BY label, chat""",
         parameters,
     )
     rates = []
