@@ -65,9 +65,13 @@ class Encoder(nn.Module):
         if not pieces:
             return []
         rows = self.tokenizer(list(pieces), return_attention_mask=False, return_token_type_ids=False, verbose=False)
-        end = [self.tokenizer.eos_token_id or 0] if self.is_decoder else []
+        end_token = [self.tokenizer.eos_token_id or 0]
+        end = end_token if self.is_decoder else []
         return [
-            [ids[start : start + self.max_tokens] + end for start in range(0, len(ids) or 1, self.max_tokens)]
+            [
+                ids[start : start + self.max_tokens] + end or end_token
+                for start in range(0, len(ids) or 1, self.max_tokens)
+            ]
             for ids in rows["input_ids"]
         ]
 

@@ -51,7 +51,7 @@ class AuditResult:
             lines.append("Incomplete. Run the same command again to finish.")
         if self.status == "over_budget":
             lines.append("Over the error budget. See rejected/ and the `reason` column; a rerun retries what failed.")
-        console.print("\n".join([*lines, f"Results: {self.out}"]), soft_wrap=True)
+        console.print("\n".join([*lines, f"Read first: {self.out}/report.html"]), soft_wrap=True)
 
 
 def audit(
@@ -89,6 +89,7 @@ def audit(
     from care.pipeline.job import run_audit
     from care.pipeline.settings import AuditSettings
     from care.readers import ReadSettings
+    from care.report import write_report
     from care.report.terminal import summarise_principles
     from care.store.models import describe_model
     from care.store.run import RunFolder
@@ -105,6 +106,7 @@ def audit(
         address=address,
     )
     finished = run_audit(settings)
+    write_report(settings.run)
     return AuditResult(str(settings.run.root), finished, summarise_principles(settings.run, finished.manifest))
 
 

@@ -17,11 +17,14 @@ _QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
     "RAY_DATA_DISABLE_PROGRESS_BARS": "1",
+    # Ray's core prints an error about every Ray Data actor pool that is no fault.
+    "RAY_BACKEND_LOG_LEVEL": os.environ.get("RAY_BACKEND_LOG_LEVEL", "fatal"),
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "VLLM_NO_USAGE_STATS": "1",
 }
 # Despite its name, the first keeps Ray on 127.0.0.1 on every system, and stops it looking for a route outwards.
 _EMBEDDED = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "VLLM_HOST_IP": "127.0.0.1"}
+_EMBEDDED_LABEL = "care-embedded"
 _OBJECT_STORE_BYTES_A_CORE = 256 << 20
 
 
@@ -39,12 +42,19 @@ def ray_session(address: str | None = None) -> Iterator[None]:
         import ray
 
         stack.callback(ray.shutdown)
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings(action="ignore"), _muted_stderr():
             if embedded:
                 _start_embedded(stack.enter_context(TemporaryDirectory(prefix="care-ray-")))
             else:
                 _join(str(address))
         yield
+
+
+def can_grow() -> bool:
+    """Whether nodes may join."""
+    import ray
+
+    return not any(_EMBEDDED_LABEL in node["Labels"] for node in ray.nodes())
 
 
 # Ray keeps the first token that it sees, so every embedded cluster of one process shares it.
@@ -64,6 +74,7 @@ def _start_embedded(home: str) -> None:
         ray.init(
             "local",
             include_dashboard=False,
+            labels={_EMBEDDED_LABEL: "true"},
             logging_level=logging.CRITICAL,
             log_to_driver=False,
             object_store_memory=_OBJECT_STORE_BYTES_A_CORE * min(16, os.cpu_count() or 1),
@@ -94,3 +105,16 @@ def _environment(changes: dict[str, str]) -> Iterator[None]:
                 os.environ.pop(name, None)
             else:
                 os.environ[name] = value
+
+
+@contextmanager
+def _muted_stderr() -> Iterator[None]:
+    """Ray's core greets from C++, past `sys.stderr`. Failures to start still arrive as exceptions."""
+    original = os.dup(2)
+    try:
+        with Path(os.devnull).open("wb") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+        yield
+    finally:
+        os.dup2(original, 2)
+        os.close(original)

@@ -18,7 +18,9 @@ from care_model.errors import CareError
 Step = Callable[[Any], Iterable[Any]]
 """Takes a record and gives any number of records."""
 
-_BLOCK_BYTES = 16 << 20
+# A block is what Ray hands to an actor, so each record gets its own. A shuffle wants few and large ones.
+_ONE_RECORD_A_BLOCK = 1
+_SHUFFLE_BLOCK_BYTES = 16 << 20
 _SCHEMA = pa.schema([("group", pa.string()), ("record", pa.large_binary())])
 
 
@@ -48,7 +50,7 @@ class Flow:
         logging.getLogger("ray.data").setLevel(logging.CRITICAL)
         context = DataContext.get_current().copy()
         context.enable_progress_bars = context.print_on_execution_start = False
-        context.target_max_block_size = _BLOCK_BYTES
+        context.target_max_block_size = _ONE_RECORD_A_BLOCK
         context.shuffle_strategy = ShuffleStrategy.SORT_SHUFFLE_PULL_BASED
         with DataContext.current(context):
             return cls(ray.data.from_blocks([_row(record) for record in records]))
@@ -71,21 +73,23 @@ class Flow:
                 return batch
             return pa.concat_tables([_SCHEMA.empty_table(), *_apply(merge, [records])])
 
-        return Flow(self.dataset.groupby("group").map_groups(run, batch_format="pyarrow").materialize())
+        self.dataset.context.target_max_block_size = _SHUFFLE_BLOCK_BYTES
+        merged = self.dataset.groupby("group").map_groups(run, batch_format="pyarrow")
+        ready = merged.repartition(target_num_rows_per_block=1).materialize()
+        ready.context.target_max_block_size = _ONE_RECORD_A_BLOCK
+        return Flow(ready)
 
     def joined_with(self, other: "Flow") -> "Flow":
         return Flow(self.dataset.union(other.dataset))
 
     def through_actors(self, make_step: Callable[[], Step], pool: Pool) -> "Flow":
-        # A block is the unit that Ray hands to an actor.
-        singly = self.dataset.repartition(target_num_rows_per_block=1)
         compute = ActorPoolStrategy(
             min_size=1, initial_size=pool.size, max_size=pool.limit, max_tasks_in_flight_per_actor=2
         )
         if pool.size == pool.limit:
             compute = ActorPoolStrategy(size=pool.size, max_tasks_in_flight_per_actor=2)
         return Flow(
-            singly.map_batches(
+            self.dataset.map_batches(
                 _Actor,
                 fn_constructor_args=(make_step,),
                 batch_format="pyarrow",

@@ -2,6 +2,7 @@
 
 import ray
 
+from care.pipeline.cluster import can_grow
 from care.pipeline.flow import Pool
 from care_model.config import Precision
 
@@ -16,7 +17,6 @@ def cluster_cpus() -> int:
 def scoring_pool(shards: int, precision: Precision) -> Pool:
     """On GPUs where the cluster has them. On CPUs, one process a core is faster than one process on many."""
     gpus = int(ray.cluster_resources().get("GPU", 0))
-    if gpus and precision != "int8":
-        size = min(shards, cluster_cpus(), gpus * _SCORERS_A_GPU)
-        return Pool(size, shards, cpus=1, gpus=1 / _SCORERS_A_GPU)
-    return Pool(min(shards, cluster_cpus()), shards, cpus=1)
+    on_gpus = gpus > 0 and precision != "int8"
+    size = min(shards, cluster_cpus(), gpus * _SCORERS_A_GPU if on_gpus else shards)
+    return Pool(size, shards if can_grow() else size, cpus=1, gpus=1 / _SCORERS_A_GPU if on_gpus else 0)

@@ -71,7 +71,7 @@ class Routes:
     def deliveries(self, shards: Collection[str], *, gathered: bool) -> list[Delivery]:
         """For those of `shards` that draw on several chunks (`gathered`), or on one."""
         self._database.register("pending", pa.table({"shard": pa.array(list(shards), pa.string())}))
-        routes = self._database.execute(_DELIVERIES, {"gathered": gathered}).to_arrow_table()
+        routes = self._database.sql(_DELIVERIES, params={"gathered": gathered}).to_arrow_table()
         deliveries, start = [], 0
         for task, count in zip(*(part.to_pylist() for part in pc.value_counts(routes["task"]).flatten()), strict=True):
             # `take` copies. A slice would carry the whole table with it when pickled.
