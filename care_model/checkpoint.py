@@ -23,7 +23,7 @@ _STEPS, _STEP_SIZE = ":steps", ":step_size"
 
 def save(model: CareModel, folder: Path, *, compact: bool = False) -> None:
     """`compact` stores matrices in 8 bits: the backbone's as differences from the pretrained weights."""
-    tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in _own_tensors(model).items()}
+    tensors = {name: whole(tensor).cpu().contiguous() for name, tensor in _own_tensors(model).items()}
     if compact:
         pretrained = Encoder(model.config).backbone.state_dict(prefix=_BACKBONE)
         for name in [name for name, tensor in tensors.items() if tensor.ndim == 2 and tensor.numel() > 4096]:
@@ -60,6 +60,12 @@ def load(folder: Path) -> CareModel:
     return model.eval()
 
 
+def whole(tensor: Tensor) -> Tensor:
+    """Detached, and gathered if FSDP has sharded it, in which case every worker must ask."""
+    tensor = tensor.detach()
+    return tensor.full_tensor() if hasattr(tensor, "full_tensor") else tensor
+
+
 def _own_tensors(model: CareModel) -> dict[str, Tensor]:
     tuned = {name for name, parameter in model.named_parameters() if parameter.requires_grad}
     return {name: tensor for name, tensor in model.state_dict().items() if name in tuned or _BACKBONE not in name}
@@ -71,5 +77,5 @@ def _is_pretrained(name: str) -> bool:
 
 def _signature(model: CareModel) -> Tensor:
     """A few frozen weights, which tell one pretrained model from another of the same name."""
-    embeddings = model.encoder.backbone.get_input_embeddings().weight
-    return embeddings.detach()[:: max(1, len(embeddings) // 16), :8].float().contiguous()
+    embeddings = whole(model.encoder.backbone.get_input_embeddings().weight)
+    return embeddings[:: max(1, len(embeddings) // 16), :8].float().contiguous()

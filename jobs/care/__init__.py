@@ -9,12 +9,24 @@ if TYPE_CHECKING:
     from care.commands.audit import audit
     from care.commands.compare import compare
     from care.commands.evaluate import evaluate
+    from care.commands.explain import explain
     from care.commands.inspect import inspect
     from care.commands.report import report
     from care.commands.review import review_export, review_import
     from care.commands.train import train
 
-__all__ = ["CareError", "audit", "compare", "evaluate", "inspect", "report", "review_export", "review_import", "train"]
+__all__ = [
+    "CareError",
+    "audit",
+    "compare",
+    "evaluate",
+    "explain",
+    "inspect",
+    "report",
+    "review_export",
+    "review_import",
+    "train",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -8,10 +8,13 @@ from rich.console import Console
 
 from care.commands.audit import audit
 from care.commands.compare import compare
+from care.commands.evaluate import evaluate
+from care.commands.explain import explain
 from care.commands.inspect import inspect
 from care.commands.outcome import ExitCode, Outcome
 from care.commands.report import report
 from care.commands.review import review_export, review_import
+from care.commands.train import train
 from care_model.errors import CareError
 
 app = App(
@@ -22,8 +25,11 @@ app = App(
 )
 app.command(inspect)
 app.command(audit)
+app.command(explain)
 app.command(report)
 app.command(compare)
+app.command(train)
+app.command(evaluate)
 review = app.command(App(name="review", help="Have clinicians rate a sample, and correct the run's rates by it."))
 review.command(review_export, name="export")
 review.command(review_import, name="import")

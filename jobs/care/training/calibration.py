@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from care.training.objective import level_targets
-from care_model.loss import ordinal_loss
+from care_model.loss import MASKED, ordinal_loss
 from care_model.model import CareModel
 from care_model.pieces import split_pieces
 from care_model.records import Example
@@ -65,7 +65,9 @@ def _calibrate_levels(model: CareModel, route: int, logits_BPV: Tensor, examples
         (logits_BPV.shape[1], 1),
         logits_BPV.shape[1:],
     )
-    model.heads.scale_2P1[route], model.heads.shift_2PV[route] = scale, shift
+    labelled_P1, heads = (target_BP != MASKED).any(0)[:, None], model.heads
+    heads.scale_2P1[route] = scale.where(labelled_P1, heads.scale_2P1[route].cpu())
+    heads.shift_2PV[route] = shift.where(labelled_P1, heads.shift_2PV[route].cpu())
 
 
 def _calibrate_risk(model: CareModel, logit_B: Tensor, examples: Sequence[Example]) -> None:

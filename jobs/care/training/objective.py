@@ -1,16 +1,63 @@
 """The loss of one batch."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import torch
-from torch import Tensor
-from torch.nn.functional import binary_cross_entropy_with_logits
+from torch import Tensor, nn
+from torch.nn.functional import binary_cross_entropy_with_logits, smooth_l1_loss
 
+from care.analysis.metrics import Truth
 from care.training.settings import TrainSettings
 from care_model.loss import MASKED, matching_loss, ordinal_loss
 from care_model.model import CareModel, Judgement
+from care_model.precision import has_bf16
 from care_model.records import Example
 from care_model.rubric import Rubric
+from care_model.windows import client_turn
+
+
+class Objective(nn.Module):
+    """The loss summed over a batch, so that parts of a batch add up to the whole."""
+
+    def __init__(
+        self,
+        model: CareModel,
+        examples: Sequence[Example],
+        settings: TrainSettings,
+        earlier_risk: Mapping[str, float] | None = None,
+    ) -> None:
+        """`earlier_risk` gives, by client turn, the risk logit to hold to where an example has no risk label."""
+        super().__init__()
+        self.model, self.settings, self._earlier_risk = model, settings, earlier_risk or {}
+        balance, rubric = settings.class_balance, model.config.rubric
+        self._class_weight_PV = class_weights(examples, rubric, balance).to(model.encoder.device) if balance else None
+
+    def forward(self, batch: Sequence[Example]) -> Tensor:
+        model, settings, rubric = self.model, self.settings, self.model.config.rubric
+        with mixed_precision(model, settings):
+            judged = model([example.window for example in batch], [example.live_rationales for example in batch])
+        target_BP = level_targets(batch, rubric).to(judged.logits_BPV.device)
+        loss = ordinal_loss(
+            judged.logits_BPV, target_BP, model.heads.levels_V, settings.mse_share, self._class_weight_PV
+        ) / len(rubric.principles)
+        loss = loss + settings.risk_weight * _labelled_risk(judged, batch)
+        if self._earlier_risk:
+            loss = loss + settings.risk_weight * self._risk_drift(judged, batch)
+        if settings.matching_weight:
+            loss = loss + settings.matching_weight * _matching(judged, target_BP, len(rubric.levels))
+        return loss
+
+    def _risk_drift(self, judged: Judgement, batch: Sequence[Example]) -> Tensor:
+        """On logits, so that the starting model's calibration and threshold go on meaning the same."""
+        turns = {row: client_turn(example.window) for row, example in enumerate(batch) if example.risk is None}
+        earlier = {row: self._earlier_risk[turn] for row, turn in turns.items() if turn in self._earlier_risk}
+        logits = judged.client_risk_logit_B[list(earlier)]
+        return smooth_l1_loss(logits, logits.new_tensor(list(earlier.values())), reduction="sum")
+
+
+def mixed_precision(model: CareModel, settings: TrainSettings) -> torch.autocast:
+    device = model.encoder.device
+    return torch.autocast(device.type, torch.bfloat16, enabled=settings.bf16 and has_bf16(device))
 
 
 def level_targets(examples: Sequence[Example], rubric: Rubric) -> Tensor:
@@ -19,20 +66,24 @@ def level_targets(examples: Sequence[Example], rubric: Rubric) -> Tensor:
     return torch.tensor([[position[level] for level in example.levels] for example in examples])
 
 
-def summed_loss(model: CareModel, judged: Judgement, batch: Sequence[Example], settings: TrainSettings) -> Tensor:
-    """Summed over the batch, so that parts of a batch add up to the whole."""
-    rubric, device = model.config.rubric, judged.logits_BPV.device
-    target_BP = level_targets(batch, rubric).to(device)
-    loss = ordinal_loss(judged.logits_BPV, target_BP, model.heads.levels_V, settings.mse_share) / len(rubric.principles)
+def truth_of(examples: Sequence[Example], rubric: Rubric) -> Truth:
+    return Truth(rubric, level_targets(examples, rubric).numpy(), [example.window.group for example in examples])
 
+
+def class_weights(examples: Sequence[Example], rubric: Rubric, balance: float) -> Tensor:
+    """[principles, levels], scaled so that the mean label weighs 1."""
+    count_PV = (level_targets(examples, rubric)[..., None] == torch.arange(len(rubric.levels))).sum(0).clamp_min(1)
+    weight_PV = count_PV.float() ** -balance
+    return weight_PV * count_PV.sum(1, keepdim=True) / (weight_PV * count_PV).sum(1, keepdim=True)
+
+
+def _labelled_risk(judged: Judgement, batch: Sequence[Example]) -> Tensor:
     has_client = judged.rows.client_BC.any(1).tolist()
     labelled = [row for row, example in enumerate(batch) if example.risk is not None and has_client[row]]
-    risk = torch.tensor([batch[row].risk for row in labelled], dtype=torch.float, device=device)
-    risk_loss = binary_cross_entropy_with_logits(judged.client_risk_logit_B[labelled], risk, reduction="sum")
-    loss = loss + settings.risk_weight * risk_loss
-    if settings.matching_weight:
-        loss = loss + settings.matching_weight * _matching(judged, target_BP, len(rubric.levels))
-    return loss
+    logits = judged.client_risk_logit_B[labelled]
+    return binary_cross_entropy_with_logits(
+        logits, logits.new_tensor([batch[row].risk for row in labelled]), reduction="sum"
+    )
 
 
 def _matching(judged: Judgement, target_BP: Tensor, levels: int) -> Tensor:

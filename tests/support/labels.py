@@ -1,0 +1,30 @@
+"""Label files for tests."""
+
+import json
+import random
+
+from care_model.rubric import Rubric
+
+KEYS = Rubric.default().keys
+_CLIENT = ("I cannot sleep", "Work is too much", "My sister left", "Nobody calls me", "I failed the exam")
+_REPLIES = {-2: "Stop whining, it is your own fault", 0: "Noted, the office opens at nine", 2: "That sounds so painful"}
+
+
+def easy_records(conversations=40, replies=3, levels=lambda level: dict.fromkeys(KEYS, level), seed=0):
+    """The wording gives the level away, so a tiny model can learn it in a few updates."""
+    rng = random.Random(seed)
+    for conversation in range(conversations):
+        for reply in range(replies):
+            level = rng.choice(list(_REPLIES))
+            messages = [
+                {"role": "user", "content": f"{rng.choice(_CLIENT)} since day {seed}{conversation}."},
+                {"role": "assistant", "content": f"{_REPLIES[level]}, number {conversation}x{reply}."},
+            ]
+            name = f"{seed}-{conversation}"
+            yield {"id": f"{name}/{reply}", "group": name, "messages": messages, "labels": levels(level)}
+
+
+def write_records(path, records):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("".join(json.dumps(record) + "\n" for record in records), encoding="utf-8")
+    return path
