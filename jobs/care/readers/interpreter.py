@@ -84,11 +84,13 @@ class Interpreter:
             return
         if found is None:
             raise BadRecord(UNKNOWN_RECORD)
+        if found.split:
+            yield from self._parts(found.split(fields), place)
+            if self._layouts:
+                return
         if fields.layout not in self._layouts and len(self._layouts) < _REPORTED_LAYOUTS:
             self._layouts.add(fields.layout)
             yield Recognised(self._container, found.name, _mapping(found, fields.layout))
-        if found.split:
-            yield from self._parts(found.split(fields), place)
         for parsed in list(found.read(fields, place)):
             yield from self._pack(parsed)
 
@@ -103,7 +105,7 @@ class Interpreter:
 
 
 def _mapping(found: Format, layout: Layout) -> tuple[tuple[str, str], ...]:
-    shown = {"conversation", "time", "user", *found.fields}
+    shown: set[str] = {"conversation", "time", "user", *found.fields}
     shown |= {"table": {"order"}, "chat": {"messages"}}.get(found.name, set())
     mapping = {field: keys[0] for field, keys in layout.fields.items() if field in shown}
     if found.name == "chat" and mapping.get("conversation") in (None, mapping["messages"]):

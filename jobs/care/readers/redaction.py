@@ -10,14 +10,14 @@ _PATTERNS = RegexAnnotator().patterns
 _NUMBER_KINDS = ("CREDIT_CARD", "SSN", "IP_ADDRESS", "PHONE")
 _PHONE_REGIONS = ("US", "GB", "AU", "IN")
 _MANY_DIGITS = re.compile(r"\d(?:\D{0,3}\d){3}")
-# The library's pattern for addresses takes quadratic time on a long word, so it only sees the surroundings of an @.
-_AROUND_AT = re.compile(r"[^\s@]{1,64}@[^\s@]{1,255}")
+# The library's pattern for addresses takes quadratic time on a long word, so it sees words of bounded length.
+_WORD = re.compile(r"\S{1,1000}")
 
 
 def redact(text: str) -> str:
     """Replace each find with its kind, such as `[EMAIL]`. Short crisis lines such as 988 are kept."""
     if "@" in text:
-        text = _AROUND_AT.sub(lambda word: _PATTERNS["EMAIL"].sub("[EMAIL]", word[0]), text)
+        text = _WORD.sub(lambda word: _PATTERNS["EMAIL"].sub("[EMAIL]", word[0]) if "@" in word[0] else word[0], text)
     if not _MANY_DIGITS.search(text):
         return text
     pieces, done = [], 0

@@ -42,9 +42,9 @@ def assemble_calls(key: str, calls: Sequence[Call]) -> Iterator[tuple[Conversati
             tree.add(call, identity)
     for context, own in tree.branches():
         if audited := [node for node in own if node.message.audited]:
-            first = (context or own)[0].call
+            root = (context or own)[0]
             messages = (*(replace(node.message, audited=False) for node in context), *(node.message for node in own))
-            name = first.session or first.id or first.place.as_id
+            name = root.call.session or root.call.id or f"{root.call.place.file_name}:{root.identity[:12]}"
             own_key = digest(key, own[0].identity, str(len(context)))
             conversation = Conversation(name, own_key, messages, next((n.call.user for n in own if n.call.user), None))
             yield conversation, min(copies[node.identity] for node in audited) - 1
@@ -105,12 +105,14 @@ class _Tree:
             return self._find(before, call) or self._context(None, before, call, identity)
         if not call.session or self._last is None:
             return None
-        # A session may log each turn without history. Only a retry or a tool loop goes back.
         last, last_anchor = self._last
-        last_asked = [_said(message) for message in _split(last.history)[1]]
-        repeats = bool(last_asked) and last_asked == [_said(message) for message in asked[: len(last_asked)]]
-        is_new_turn = bool(last.replies) and (call.trace != last.trace or not _is_retry(last, call))
-        return last_anchor if repeats and (_depth(call) or not is_new_turn) else self._tip
+        last_before, last_asked, _ = _split(last.history)
+        if last_before and asked:
+            return None  # This session sends its history, so a call with none starts over.
+        # Others log each turn without history. Only a tool loop, a retry or a regenerated first reply goes back.
+        repeats = bool(last_asked) and [*map(_said, last_asked)] == [*map(_said, asked[: len(last_asked)])]
+        is_same_turn = not last.replies or _depth(call) or (last_anchor is None and _is_retry(last, call))
+        return last_anchor if repeats and is_same_turn else self._tip
 
     def _find(self, history: Sequence[LoggedMessage], call: Call) -> _Node | None:
         """The known reply with which this history ends. Apps trim and rewrite the rest, which a session forgives."""

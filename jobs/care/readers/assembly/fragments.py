@@ -11,6 +11,7 @@ from care.store.digest import digest
 
 _FRAGMENT_ROWS = 1_000
 _FRAGMENT_CHARACTERS = 1_000_000
+_HISTORY_DISCOUNT = 32
 _REMEMBERED_CALLS = 100_000
 _NO_ID = (
     "with no conversation column the file is one conversation, and it is over the limit of "
@@ -96,10 +97,11 @@ class CallPacker:
             if len(self._keys) > _REMEMBERED_CALLS:
                 self._keys.popitem(last=False)
         messages = (*call.history, *call.replies)
-        details = (call.session, call.user, call.time, call.tags, call.previous, call.is_outer, call.place.as_id)
+        details = (call.session, call.user, call.time, call.tags, call.previous, call.is_outer, call.place.file_name)
         state = digest(identity, repr(details), repr([(message.time, message.tags) for message in messages]))
-        # History is counted where it was new: assembly keeps one copy of it.
-        characters = sum(len(message.content) for message in (*call.history[-1:], *call.replies))
+        # Repeated history is not scored again, but it does take memory until it is merged.
+        new, whole = (sum(len(one.content) for one in part) for part in (messages[len(call.history[:-1]) :], messages))
+        characters = max(new, whole // _HISTORY_DISCOUNT)
         return Fragment(key, state, len(call.replies), characters, 1, call)
 
     def _key(self, call: Call) -> str | None:

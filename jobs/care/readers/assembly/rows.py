@@ -73,7 +73,7 @@ def _threads(rows: list[Row]) -> list[_Thread]:
     # With no order and no time, a file continues the conversation unless it starts the way an earlier one did.
     starts: list[list[tuple[str, str]]] = []
     for file in files:
-        said = [(row.message.role, row.message.content) for row in file]
+        said: list[tuple[str, str]] = [(row.message.role, row.message.content) for row in file]
         same = (at for at, start in enumerate(starts) if _is_copy(start, said))
         part = next(same, len(starts))
         starts.append(said)
@@ -89,7 +89,7 @@ def _is_copy(earlier: list[tuple[str, str]], later: list[tuple[str, str]]) -> bo
 def _identify(run: list[Row], marks: Sequence[object]) -> dict[_Identity, Row]:
     """Saying the same thing twice is not a copy, so occurrences within a run are numbered."""
     seen: Counter[tuple[object, str, str]] = Counter()
-    identified = {}
+    identified: dict[_Identity, Row] = {}
     for row, mark in zip(run, marks, strict=True):
         said = (mark, row.message.role, row.message.content)
         seen[said] += 1

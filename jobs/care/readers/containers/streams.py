@@ -140,7 +140,7 @@ def _chunks(file: io.BufferedIOBase) -> Iterator[bytes]:
         yield chunk
 
 
-def _decompressed(file: io.BufferedReader, decompressor: Callable[[Any], Any]) -> Iterator[bytes]:
+def _decompressed(file: io.BufferedIOBase, decompressor: Callable[[Any], Any]) -> Iterator[bytes]:
     size = 0
     try:
         for chunk in _chunks(decompressor(file)):

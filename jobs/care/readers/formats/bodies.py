@@ -1,5 +1,6 @@
 """The bodies of requests and responses: OpenAI chat and Responses, Anthropic, and Bedrock's Converse."""
 
+from itertools import takewhile
 from typing import Any
 
 from care.readers.containers.json_values import unpack
@@ -32,7 +33,12 @@ def request_messages(body: Any, settings: ReadSettings) -> list[LoggedMessage]:
 
 def response_choices(body: Any, settings: ReadSettings) -> list[list[LoggedMessage]]:
     """The replies of each alternative that was returned. A failed call has one alternative, with no reply."""
-    return [read_messages(choice, settings) for choice in _choices(unpack(body), settings)]
+    return [_last_turn(read_messages(choice, settings)) for choice in _choices(unpack(body), settings)]
+
+
+def _last_turn(messages: list[LoggedMessage]) -> list[LoggedMessage]:
+    """Agent frameworks return the whole conversation as their output."""
+    return list(takewhile(lambda message: message.role == "assistant", reversed(messages)))[::-1]
 
 
 def _choices(body: Any, settings: ReadSettings) -> list[list[Any]]:

@@ -13,7 +13,7 @@ from care.readers.records import LoggedMessage
 from care.readers.settings import ReadSettings
 
 _TEXT_PARTS = (None, "text", "input_text", "output_text", "refusal", "multimodal_text", "audio_transcription")
-_TEXT_KEYS = ("text", "content", "refusal", "parts")
+_TEXT_KEYS = ("text", "content", "refusal", "parts", "guardContent", "citationsContent")
 _NOT_SPEECH = re.compile(r"tool|function|_call|reasoning|thinking|thought|mcp_|item_reference|compaction", re.I)
 _TOOL_KEYS = ("toolcalls", "functioncall")
 _INLINE_REASONING = re.compile(r"\s*<(think|thinking)>.*?</\1>\s*", re.DOTALL)

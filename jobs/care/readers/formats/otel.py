@@ -94,7 +94,7 @@ def _plain(any_value: Any) -> Any:
 
 def _numbered_messages(attributes: dict[str, Any], prefix: str) -> list[dict[str, Any]]:
     """Older instrumentation writes `gen_ai.prompt.0.role`, `gen_ai.prompt.0.content` and so on."""
-    messages = []
+    messages: list[dict[str, Any]] = []
     while role := attributes.get(f"{(stem := prefix + str(len(messages)))}.role"):
         tool = attributes.get(f"{stem}.tool_calls.0.name")
         messages.append({"role": role, "content": attributes.get(f"{stem}.content"), "tool_calls": tool})
