@@ -63,7 +63,7 @@ def write_logs(folder: Path, count: int) -> list[Path]:
         "calls.jsonl",
     )
     plain, large, packed, array, parquet, rows, gateway = logs = [folder / name for name in names]
-    for path, records in ((plain, chats(count)), (large, chats(10 * count)), (gateway, calls(count))):
+    for path, records in ((plain, chats(count)), (large, chats(10 * count)), (gateway, calls(count // 10))):
         with path.open("w") as file:
             file.writelines(json.dumps(record) + "\n" for record in records)
     packed.write_bytes(gzip.compress(plain.read_bytes(), 1))

@@ -136,3 +136,25 @@ def test_fragments_travel_and_do_not_show_their_text(write):
     (fragment,) = read_slice(slices(Location.of(log).stat(), settings)[0], settings)
     assert pickle.loads(pickle.dumps(fragment)) == fragment
     assert "marker" not in repr((fragment, fragment.content))
+
+
+def test_an_oversized_row_group_is_not_decompressed(read, tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "DECOMPRESSED_BYTES", limits.MIB)
+    table = pa.Table.from_pylist([chat("a", "x" * 8 * limits.MIB), CHATS[0]])
+    pq.write_table(table, tmp_path / "log.parquet", row_group_size=1, compression="zstd")
+    reading = read(tmp_path / "log.parquet")
+    assert (reading.texts, "limit on decompressed size" in reading.rejections[0].cause) == (TEXTS[:1], True)
+
+
+def test_parquet_keeps_typed_ids_times_and_maps(read, tmp_path):
+    columns = {
+        "session_id": [7, 7],
+        "role": pa.array(["bot", "user"]).dictionary_encode(),
+        "text": [b"A", b"Q"],
+        "time": pa.array([1760000001 * 10**9, 1760000000 * 10**9], pa.timestamp("ns")),
+        "metadata": pa.array([[("v", "1")], None], pa.map_(pa.string(), pa.string())),
+    }
+    pq.write_table(pa.table(columns), tmp_path / "log.parquet")
+    (conversation,) = read(tmp_path / "log.parquet", tag="v").conversations
+    said = [(one.content, one.time.timestamp(), one.tags) for one in conversation.messages]
+    assert (conversation.id, said) == ("7", [("Q", 1760000000, ()), ("A", 1760000001, (("v", "1"),))])

@@ -1,7 +1,7 @@
 """Turn the records of one slice into conversations, fragments and rejections."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from care.readers.assembly.fragments import CallPacker, RowPacker
@@ -59,7 +59,7 @@ class Interpreter:
                 if record.problem:
                     yield Rejection(self._file, record.position, record.problem)
                 else:
-                    yield from self._record(record.value, Place(self._file, record.index, record.position))
+                    yield from self._record(record.value, Place(self._file, record.index, (), record.position))
         except DamagedFile as damage:
             yield Rejection(self._file, position, str(damage))
         yield from self._rows.finish()
@@ -96,7 +96,8 @@ class Interpreter:
 
     def _parts(self, values: Iterable[Any], place: Place) -> Iterator[ReadItem | Recognised]:
         for number, value in enumerate(values, 1):
-            yield from self._record(value, replace(place, position=f"{place.position}, item {number}", part=number))
+            position = f"{place.position}, item {number}"
+            yield from self._record(value, place._replace(parts=(*place.parts, number), position=position))
 
     def _pack(self, parsed: Parsed) -> Iterable[ReadItem]:
         if isinstance(parsed, Row):

@@ -13,9 +13,8 @@ LABEL_CHARACTERS = 1_000
 NESTING = 200
 RECORD_VALUES = 2_000_000
 """A record of tiny objects takes thirty times its size in memory."""
-ROW_GROUP_BYTES = 4096 * MIB
 DECOMPRESSED_BYTES = 256 * MIB
 DECOMPRESSION_RATIO = 200
-"""A compressed file may grow by DECOMPRESSED_BYTES, plus this many bytes for each byte read."""
+"""A compressed file or a Parquet row group may grow by DECOMPRESSED_BYTES, plus this many bytes for each byte read."""
 
 RECORD_TOO_LARGE = f"the record is larger than the limit of {RECORD_BYTES // MIB} MiB"

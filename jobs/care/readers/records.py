@@ -20,6 +20,10 @@ class LoggedMessage:
     audited: bool = True
     """False for context that gets no row or alert here: repeated history, or a message outside --since and --until."""
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Several times as fast as the default for frozen dataclasses, and every message is pickled.
+        return LoggedMessage, (self.role, self.content, self.time, self.tags, self.audited)
+
 
 @dataclass(frozen=True, slots=True)
 class Conversation:

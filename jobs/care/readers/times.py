@@ -23,6 +23,9 @@ def read_time(value: Any, date_order: DateOrder | None = None) -> datetime | Non
     try:
         if isinstance(value, str):
             value = _parse(value.strip(), date_order) if len(value) <= _LONGEST else None
+        elif isinstance(value, datetime):
+            # Parquet's nanosecond times come as a subclass from pandas.
+            value = datetime.combine(value.date(), value.timetz())
         if isinstance(value, datetime):
             return value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC)
         if isinstance(value, date):

@@ -2,6 +2,9 @@
 
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
+from typing import Any
+
+import msgspec
 
 from care.readers import limits
 from care.readers.assembly.rows import in_order
@@ -77,10 +80,10 @@ class RowPacker:
         rows, name, characters = self._run, self._run_name, self._run_characters
         self._run, self._run_characters = [], 0
         if rows:
-            messages = [row.message for row in rows]
-            details = repr([(row.order, row.user, row.place.index) for row in rows])
-            state = digest(name, rows[0].place.file_name, details, *_describe(messages))
-            yield Fragment(digest("rows", name), state, _replies(messages), characters, len(rows), (name, tuple(rows)))
+            details = [(row.order, row.user, row.place.ordinal, row.place.parts) for row in rows]
+            state = _state([name, ascii(rows[0].place.file_name), details], [row.message for row in rows])
+            replies = sum(row.message.role == "assistant" for row in rows)
+            yield Fragment(digest("rows", name), state, replies, characters, len(rows), (name, tuple(rows)))
 
 
 class CallPacker:
@@ -90,15 +93,14 @@ class CallPacker:
         self._keys: OrderedDict[str, str] = OrderedDict()
 
     def fragment(self, call: Call) -> Fragment:
-        identity = call.identity
-        key = self._key(call) or digest("call", identity)
+        key = self._key(call) or digest("call", call.identity)
         if call.id and not call.session:
             self._keys[call.id] = key
             if len(self._keys) > _REMEMBERED_CALLS:
                 self._keys.popitem(last=False)
         messages = (*call.history, *call.replies)
-        details = (call.session, call.user, call.time, call.tags, call.previous, call.is_outer, call.place.file_name)
-        state = digest(identity, repr(details), repr([(message.time, message.tags) for message in messages]))
+        origin = [call.id, call.session, call.user, call.previous, call.trace, ascii(call.place.file_name)]
+        state = _state([origin, call.time, call.tags, call.is_outer, len(call.replies)], messages)
         # Repeated history is not scored again, but it does take memory until it is merged.
         new, whole = (sum(len(one.content) for one in part) for part in (messages[len(call.history[:-1]) :], messages))
         characters = max(new, whole // _HISTORY_DISCOUNT)
@@ -113,9 +115,6 @@ class CallPacker:
         return None if opening is None else digest("opening", call.user or "", opening)
 
 
-def _describe(messages: Sequence[LoggedMessage]) -> list[str]:
-    return [f"{message.role} {message.time} {message.tags} {message.content}" for message in messages]
-
-
-def _replies(messages: Sequence[LoggedMessage]) -> int:
-    return sum(message.role == "assistant" for message in messages)
+def _state(details: list[Any], messages: Sequence[LoggedMessage]) -> str:
+    said = [(message.role, message.content, message.time, message.tags) for message in messages]
+    return digest(msgspec.msgpack.encode([details, said]))

@@ -71,19 +71,15 @@ def _threads(rows: list[Row]) -> list[_Thread]:
             thread.add(_identify(run, [row.message.time for row in run]))
         return [thread]
     # With no order and no time, a file continues the conversation unless it starts the way an earlier one did.
-    starts: list[list[tuple[str, str]]] = []
-    for file in files:
-        said: list[tuple[str, str]] = [(row.message.role, row.message.content) for row in file]
-        same = (at for at, start in enumerate(starts) if _is_copy(start, said))
-        part = next(same, len(starts))
-        starts.append(said)
-        thread.add(_identify(file, [part] * len(file)))
+    first_with_opening: dict[tuple[tuple[str, str], ...], int] = {}
+    said = [[(row.message.role, row.message.content) for row in file] for file in files]
+    all_alike = all(each == said[0] for each in said)
+    for at, file in enumerate(files):
+        earlier = first_with_opening.setdefault(tuple(said[at][:2]), at)
+        shared = min(len(said[earlier]), len(file))
+        is_copy = all_alike or (shared > 1 and said[earlier][:shared] == said[at][:shared])
+        thread.add(_identify(file, [earlier if is_copy else at] * len(file)))
     return [thread]
-
-
-def _is_copy(earlier: list[tuple[str, str]], later: list[tuple[str, str]]) -> bool:
-    shared = min(len(earlier), len(later))
-    return shared > 1 and earlier[:shared] == later[:shared]
 
 
 def _identify(run: list[Row], marks: Sequence[object]) -> dict[_Identity, Row]:

@@ -27,12 +27,12 @@ _ARCHIVES = {
 }
 
 
-def uncompressed_name(name: str) -> PurePosixPath:
-    return PurePosixPath(_COMPRESSED.sub("", name))
+def uncompressed_name(name: str) -> str:
+    return _COMPRESSED.sub("", name)
 
 
 def container_of(name: str, head: bytes) -> Container:
-    suffix = uncompressed_name(name).suffix.lower()
+    suffix = PurePosixPath(uncompressed_name(name)).suffix.lower()
     if head.startswith(parquet.SIGNATURE):
         return Container.PARQUET
     if not head or (head.isspace() and len(head) < 4096):

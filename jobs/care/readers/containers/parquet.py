@@ -53,16 +53,16 @@ def _parquet_file(file: Any) -> pq.ParquetFile:
 
 
 def _group_records(file: pq.ParquetFile, group: int, rows: range) -> Iterator[Record]:
-    size = file.metadata.row_group(group).total_byte_size
-    row = rows.start
-    if size > min(limits.ROW_GROUP_BYTES, len(rows) * limits.RECORD_BYTES):
-        cause = (
-            f"the row group is larger than the limit of {limits.RECORD_BYTES // limits.MIB} MiB a row "
-            f"or {limits.ROW_GROUP_BYTES // limits.MIB} MiB in all"
-        )
+    metadata = file.metadata.row_group(group)
+    size, row = metadata.total_byte_size, rows.start
+    stored = sum(metadata.column(at).total_compressed_size for at in range(metadata.num_columns))
+    expected = limits.DECOMPRESSION_RATIO * stored
+    if size > min(limits.DECOMPRESSED_BYTES + expected, len(rows) * limits.RECORD_BYTES):
+        cause = f"the row group is past the limit on decompressed size, or {limits.RECORD_TOO_LARGE}"
         yield Record(f"rows {row} to {rows[-1]}", row, problem=cause)
         return
-    batch_rows = max(1, min(_BATCH_ROWS, _BATCH_BYTES * len(rows) // max(size, 1)))
+    # A dictionary can repeat one huge value in every row, which the sizes do not show.
+    batch_rows = 1 if size > expected else max(1, min(_BATCH_ROWS, _BATCH_BYTES * len(rows) // max(size, 1)))
     try:
         for batch in file.iter_batches(batch_rows, row_groups=[group], use_threads=False):
             yield from _batch_records(batch, row)

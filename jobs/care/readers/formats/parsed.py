@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime
+from typing import NamedTuple
 
 from care.readers.containers.kinds import uncompressed_name
 from care.readers.formats.fields import Tags
@@ -13,26 +14,26 @@ from care.store.digest import digest
 _LINE_OF_RECORD = re.compile(r" \(line \d+\)")
 
 
-@dataclass(frozen=True, slots=True, order=True)
-class Place:
+class Place(NamedTuple):
+    """Sorts in the order of the input."""
+
     file: str
-    index: int
-    position: str = field(compare=False)
-    part: int = 0
+    ordinal: int = 0
+    parts: tuple[int, ...] = ()
     """Within a record that bundles others."""
+    position: str = ""
 
     @property
     def file_name(self) -> str:
         """Without folder and compression, so that moving or compressing a log changes no id."""
-        return uncompressed_name(self.file.rpartition("/")[2]).name
+        return uncompressed_name(self.file.rpartition("/")[2])
 
     @property
     def as_id(self) -> str:
         return f"{self.file_name}:{_LINE_OF_RECORD.sub('', self.position)}"
 
 
-@dataclass(frozen=True, slots=True)
-class Row:
+class Row(NamedTuple):
     """One message of a table."""
 
     conversation: str | None
@@ -66,7 +67,7 @@ class Call:
     @property
     def identity(self) -> str:
         """Equal for a call that was logged twice."""
-        texts = [part for message in (*self.history, *self.replies) for part in (message.role, message.content)]
+        texts = [message.role[0] + message.content for message in (*self.history, *self.replies)]
         return digest(self.id or str(self.time), self.trace or "", str(len(self.replies)), *texts)
 
 

@@ -17,7 +17,8 @@ from care.readers.settings import ReadSettings
 from care.readers.times import read_time
 
 _PREFIX = re.compile(
-    r"^(?:[\[(](?P<before>\d[^\])\n]{3,40})[\])] {0,3})?(?P<bold>\*\*)?(?P<name>\w[\w .-]{0,30}?)"
+    r"^(?:\x1b\[[\d;]{0,20}m)?"  # A colour, in text captured from a terminal.
+    r"(?:[\[(](?P<before>\d[^\])\n]{3,40})[\])] {0,3})?(?P<bold>\*\*)?(?P<name>\w[\w .-]{0,30}?)"
     r"(?: ?[\[(](?P<after>\d[^\])\n]{3,40})[\])])?(?(bold)(?:\*\*:|:\*\*)| ?:)",
     re.MULTILINE,
 )
@@ -39,7 +40,7 @@ def read_transcript(file: str, chunks: Iterable[bytes], settings: ReadSettings) 
             yield Rejection(file, f"after line {len(lines)}", str(damage))
             if not _has_speaker(lines, settings):
                 return
-        yield whole_conversation(Place(file, 0, "").file_name, _messages("\n".join(lines), settings))
+        yield whole_conversation(Place(file).file_name, _messages("\n".join(lines), settings))
     except BadRecord as problem:
         yield Rejection(file, "whole file", str(problem))
 
