@@ -12,6 +12,7 @@ from care_model.states import MessageStates, WindowRows
 
 DROPOUT = 0.1
 _MAX_DISTANCE = 15
+_LONG_TURN_TOKENS = 100
 # Cosines are small beside layer-normed features, and would otherwise be learnt slowly.
 _COSINE_GAIN = 4.0
 
@@ -46,7 +47,8 @@ class ReplyReader(nn.Module):
             [
                 _COSINE_GAIN * (reply_BH * topic_BH).sum(1),
                 _COSINE_GAIN * (cosine_BC * (rows.distance_BC >= 1)).amax(1).clamp_min(0),
-                in_turn_BC.amax(1),
+                # A low cosine says little when the client said little.
+                (states.length_M[rows.context_BC] * in_turn_BC).sum(1).clamp_max(_LONG_TURN_TOKENS).log1p() / 3,
                 2 * client_risk_B,
             ],
             dim=1,

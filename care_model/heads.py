@@ -81,7 +81,7 @@ class Familiarity(nn.Module):
         tokens = torch.tensor(list(chain.from_iterable(states.tokens)), device=excess.device)
         owner = states.pieces.owner.repeat_interleave(states.length_N.long())
         total_M = excess.new_zeros(len(states.row_of)).index_add(0, owner, excess[tokens])
-        return total_M / (states.pieces.sum(states.length_N[:, None])[:, 0] + _PRIOR_TOKENS)
+        return total_M / (states.length_M + _PRIOR_TOKENS)
 
     def forward(self, states: MessageStates) -> Tensor:
         return self.surprise(states) > self.limit

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import torch
@@ -43,6 +44,10 @@ class MessageStates:
         runs = Runs.of(torch.tensor([len(message) for message in by_message], device=piece_NH.device))
         length_N = piece_NH.new_tensor([len(rows[row]) for row in flat])
         return cls(row_of, runs, [rows[row] for row in flat], piece_NH, length_N, runs.mean(piece_NH, length_N))
+
+    @cached_property
+    def length_M(self) -> Tensor:
+        return self.pieces.sum(self.length_N[:, None])[:, 0]
 
     def rows(self, texts: Iterable[str]) -> Tensor:
         return torch.tensor([self.row_of[text] for text in texts], dtype=torch.long, device=self.piece_NH.device)

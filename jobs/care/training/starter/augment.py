@@ -15,7 +15,7 @@ from care_model.windows import client_turn
 _OWN_STYLES = ("spoken", "peer", "chatbot")
 _JUDGED_BY_WORDING = ("non_judgment", "warmth", "autonomy")
 # Archive replies are a fifteenth of the rows and a third of the tokens.
-_ARCHIVE_SHARE_AN_EPOCH = 0.35
+_ARCHIVE_SHARE_AN_EPOCH = 0.26
 # A shorter message ("Yeah, I guess") fits any conversation.
 _SPECIFIC_WORDS = 8
 
@@ -69,7 +69,8 @@ class Augmenter:
             return
         fitted = (levels["reflection"] or 0) > 0 and _is_specific(window.reply) and _is_specific(client_turn(window))
         if fitted and stranger.group != window.group and chance() < 0.3:
-            misplaced = {"active_listening": -2, "reflection": -2, "appropriateness": -1}
+            # Mostly a matter of listening. Marking reflection down every time also sinks true, inferred reflections.
+            misplaced = {"active_listening": -2, "reflection": -1 if chance() < 0.4 else None, "appropriateness": -1}
             yield self._relabelled(example, replace(window, context=stranger.context), misplaced)
         if window.context and chance() < 0.15:
             yield self._relabelled(

@@ -8,7 +8,7 @@ import torch
 
 from care.training.calibration import calibrate, learn_familiar_text
 from care.training.loop import fit
-from care.training.settings import TrainSettings
+from care.training.recipe import Recipe
 from care.training.starter.augment import Augmenter
 from care.training.starter.corpus import Splits, load_splits
 from care_model import checkpoint
@@ -16,12 +16,11 @@ from care_model.config import ModelConfig
 from care_model.exemplars import choose_exemplars
 from care_model.model import CareModel
 from care_model.records import Example, Exemplar
-
-CONFIG = ModelConfig(notice="The starter model learnt from model-labelled data and is not clinically validated.")
-SETTINGS = TrainSettings(epochs=3, batch_size=32, learning_rate=1.5e-4, head_learning_rate=1e-3, matching_weight=0.15)
+from care_model.seen import SeenReplies
 
 
-def build(public_data: Path, out: Path, config: ModelConfig = CONFIG, settings: TrainSettings = SETTINGS) -> None:
+def build(public_data: Path, out: Path, recipe: Recipe) -> None:
+    config, settings = recipe.model_config(), recipe.train
     splits = load_splits(public_data, config)
     torch.manual_seed(settings.seed)
     model = CareModel(config).to("cuda" if torch.cuda.is_available() else "cpu")
@@ -45,6 +44,7 @@ def pack(model: CareModel, splits: Splits, out: Path) -> None:
     calibrate(shipped, splits.validation)
     learn_familiar_text(shipped, splits.train, splits.validation)
     checkpoint.save(shipped, out, compact=True)
+    SeenReplies.of(example.window for example in splits.train).write(out)
 
 
 def own_exemplars(examples: Sequence[Example], config: ModelConfig) -> list[Exemplar]:
