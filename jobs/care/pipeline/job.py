@@ -1,6 +1,6 @@
 """An audit, from inputs to a reconciled run folder."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cache
@@ -13,10 +13,12 @@ from care.pipeline.plan import Plan
 from care.pipeline.receipts import read_receipts, total
 from care.pipeline.routes import Routes, route
 from care.pipeline.settings import AuditSettings
+from care.pipeline.teaching.preparing import check_teaching
+from care.pipeline.teaching.settings import Spending
 from care.readers import Discovery, discover, read_slice, slices
 from care.readers.records import IgnoredFile, Rejection
 from care.store.lock import exclusive
-from care.store.manifest import Manifest
+from care.store.manifest import Counts, Manifest
 from care_model.errors import CareError
 from care_model.hub import local_folder
 
@@ -33,11 +35,13 @@ class Finished:
     ignored: list[IgnoredFile]
     changed: list[str]
     """Inputs that changed while the audit ran."""
+    spending: Spending | None
 
 
 def run_audit(settings: AuditSettings) -> Finished:
     found = discover(settings.inputs, settings.reading)
     _require_replies(found, settings)
+    check_teaching(settings)
     folder.check_folder(settings)
     with ExitStack() as stack:
         stack.enter_context(exclusive(settings.run.root))
@@ -48,16 +52,12 @@ def run_audit(settings: AuditSettings) -> Finished:
         folder.remove_stale(settings.run, plan, routes.replies_by_shard)
 
         done = {shard: receipt for shard, receipt in read_receipts(settings.run).items() if not receipt.failed}
-        if pending := routes.replies_by_shard.keys() - done.keys():
-            local_folder(settings.model.backbone)  # One download, and one clear error, before actors race for it.
-            need_ray()
-            from care.pipeline.stages import score_shards
-
-            score_shards(pending, routes, settings)
+        pending, earlier = routes.replies_by_shard.keys() - done.keys(), total(done.values())
+        spending = _score(pending, earlier, routes, settings, need_ray) if pending else None
         changed = _changed_inputs(found, settings) if pending else []
         ignored = found.ignored + [file for task in plan.tasks if task.findings for file in task.findings.ignored]
         _reconcile(manifest, plan, routes, settings, len(ignored), bool(changed))
-    return Finished(manifest, total(done.values()).found, ignored, changed)
+    return Finished(manifest, earlier.found, ignored, changed, spending)
 
 
 def _require_replies(found: Discovery, settings: AuditSettings) -> None:
@@ -100,6 +100,21 @@ def _index(plan: Plan, settings: AuditSettings, need_ray: Callable[[], None]) ->
         new[name].findings = found
     plan.save(settings.run)
     return plan
+
+
+def _score(
+    pending: Collection[str], done: Counts, routes: Routes, settings: AuditSettings, need_ray: Callable[[], None]
+) -> Spending | None:
+    local_folder(settings.model.backbone)  # One download, and one clear error, before actors race for it.
+    need_ray()
+    if settings.teaching:
+        from care.pipeline.teaching.stages import teach_shards
+
+        return teach_shards(pending, done, routes, settings, settings.teaching)
+    from care.pipeline.stages import score_shards
+
+    score_shards(pending, routes, settings)
+    return None
 
 
 def _changed_inputs(found: Discovery, settings: AuditSettings) -> list[str]:

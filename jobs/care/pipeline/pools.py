@@ -8,10 +8,16 @@ from care_model.config import Precision
 
 # Tokenising and building tables keep one process from filling a card.
 _SCORERS_A_GPU = 2
+# Reading is tens of times faster than scoring.
+_CPUS_A_READER = 8
 
 
 def cluster_cpus() -> int:
     return max(1, int(ray.cluster_resources().get("CPU", 1)))
+
+
+def reader_count() -> int:
+    return max(1, cluster_cpus() // _CPUS_A_READER)
 
 
 def scoring_pool(shards: int, precision: Precision) -> Pool:

@@ -1,6 +1,8 @@
 """The scoring stage. It publishes a shard itself, so that no finished work waits in Ray's memory."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from care.pipeline.flow import Pool
 from care.pipeline.receipts import Receipt
@@ -9,7 +11,12 @@ from care.pipeline.settings import AuditSettings
 from care.pipeline.shards import Shard
 from care.pipeline.tables import alerts_table, exemplars_table, scores_table, text_table
 from care.store.models import describe_model, model_folder
+from care.teachers.engine import Fault
+from care.teachers.teacher import Lesson
 from care_model.errors import CareError
+
+if TYPE_CHECKING:
+    from care_model.scorer import Scorer
 
 
 @dataclass(frozen=True)
@@ -19,28 +26,20 @@ class ShardDone:
 
 class ShardScorer:
     def __init__(self, settings: AuditSettings, pool: Pool) -> None:
-        # Imported here, so that the driver never loads torch.
-        import torch
+        self._settings, self._scorer = settings, load_scorer(settings, pool)
 
-        from care_model.scorer import Scorer
-
-        if describe_model(settings.model.name).digest != settings.model.digest:
-            raise CareError(
-                f"A worker sees a different model at {settings.model.name}. Put it where all nodes share it."
-            )
-        torch.set_num_threads(max(1, int(pool.cpus)))
-        self._settings = settings
-        device = "cuda" if pool.gpus and torch.cuda.is_available() else "cpu"
-        self._scorer = Scorer.load(model_folder(settings.model.name), precision=settings.precision, device=device)
-
-    def __call__(self, shard: Shard) -> list[ShardDone]:
+    def __call__(self, shard: Shard, lessons: Mapping[str, Lesson] | None = None) -> list[ShardDone]:
+        """`lessons` are by reply id. A reply without one is scored with the bank."""
         run, model, conversations = self._settings.run, self._settings.model, shard.conversations
         replies = find_replies(conversations, model.exchanges)
         windows = [reply.window for reply in replies if reply.window]
         clients = (m.content for one in conversations for m in one.messages if m.role == "user" and m.audited)
-        scores = self._scorer.score_windows(windows, also_read=clients)
+        failures = {reply_id: str(one) for reply_id, one in (lessons or {}).items() if isinstance(one, Fault)}
+        taught = {reply_id: one for reply_id, one in (lessons or {}).items() if not isinstance(one, Fault)}
+        live = [taught.get(reply.id, ()) for reply in replies if reply.window] if taught else [()] * len(windows)
+        scores = self._scorer.score_windows(windows, live, also_read=clients)
 
-        table = scores_table(replies, scores, model.rubric, ["bank"] * len(windows), {})
+        table = scores_table(replies, scores, model.rubric, ["live" if texts else "bank" for texts in live], failures)
         alerts = alerts_table(conversations, scores, model.risk_threshold)
         if not self._settings.no_text:
             run.part("text", shard.name).publish_table(text_table(conversations))
@@ -49,3 +48,16 @@ class ShardScorer:
         # Last, because a shard's scores being there is what marks it done.
         run.part("scores", shard.name).publish_table(Receipt.of(shard, table, alerts).attached_to(table))
         return [ShardDone(shard.name)]
+
+
+def load_scorer(settings: AuditSettings, pool: Pool) -> "Scorer":
+    # Imported here, so that the driver never loads torch.
+    import torch
+
+    from care_model.scorer import Scorer
+
+    if describe_model(settings.model.name).digest != settings.model.digest:
+        raise CareError(f"A worker sees a different model at {settings.model.name}. Put it where all nodes share it.")
+    torch.set_num_threads(max(1, int(pool.cpus)))
+    device = "cuda" if pool.gpus and torch.cuda.is_available() else "cpu"
+    return Scorer.load(model_folder(settings.model.name), precision=settings.precision, device=device)

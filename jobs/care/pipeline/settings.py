@@ -1,9 +1,11 @@
 """Everything that an audit was asked to do."""
 
 import json
+import os
 from dataclasses import dataclass
 from typing import Any, get_args
 
+from care.pipeline.teaching.settings import TeachingSettings
 from care.readers import ReadSettings
 from care.store.digest import digest
 from care.store.manifest import ModelInfo
@@ -23,6 +25,8 @@ class AuditSettings:
     redact: bool = False
     error_budget: float = 0.01
     address: str | None = None
+    teaching: TeachingSettings | None = None
+    """`None` for the bank."""
 
     def __post_init__(self) -> None:
         if not self.inputs:
@@ -31,12 +35,20 @@ class AuditSettings:
             raise CareError(f"Unknown precision '{self.precision}'. Use one of {', '.join(get_args(Precision))}.")
         if not 0 <= self.error_budget <= 1:
             raise CareError("--error-budget is a share, from 0 to 1.")
+        if self.no_text and self.teaching and self.teaching.token_budget is not None:
+            raise CareError("--token-budget resumes from stored rationales, and --no-text stores none. Leave one out.")
+
+    @property
+    def runs_here(self) -> bool:
+        """Whether no cluster was named, so that workers have this machine's packages."""
+        return (self.address or os.environ.get("RAY_ADDRESS")) in (None, "", "local")
 
     @property
     def result_settings(self) -> dict[str, Any]:
         """Those that change what is stored, by flag name. A run folder holds results for one choice of them."""
         own = {"precision": self.precision, "teacher": "bank", "no_text": self.no_text, "redact": self.redact}
-        return json.loads(json.dumps(own | self.reading.as_json()))
+        teaching = self.teaching.result_settings if self.teaching else {}
+        return json.loads(json.dumps(own | teaching | self.reading.as_json()))
 
     @property
     def fingerprint(self) -> str:

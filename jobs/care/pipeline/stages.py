@@ -6,15 +6,12 @@ from functools import partial, reduce
 from care.pipeline.flow import Flow
 from care.pipeline.index import Indexer
 from care.pipeline.plan import Findings, ReadTask
-from care.pipeline.pools import cluster_cpus, scoring_pool
+from care.pipeline.pools import cluster_cpus, reader_count, scoring_pool
 from care.pipeline.progress import progress_bar
 from care.pipeline.routes import Delivery, Routes
 from care.pipeline.scoring import ShardScorer
 from care.pipeline.settings import AuditSettings
 from care.pipeline.shards import Shard, parcels, whole_shard
-
-# Reading is tens of times faster than scoring.
-_CPUS_A_READER = 8
 
 
 def index_tasks(tasks: Sequence[ReadTask], indexer: Indexer) -> list[tuple[str, Findings]]:
@@ -38,8 +35,7 @@ def read_shards(names: Collection[str], routes: Routes, settings: AuditSettings)
     """A flow of `Shard`s. Only those whose conversations are spread over several chunks are shuffled."""
     flows = []
     if direct := routes.deliveries(names, gathered=False):
-        readers = max(1, cluster_cpus() // _CPUS_A_READER)
-        flows.append(Flow.of(direct).through_tasks(partial(_direct_shards, settings=settings), readers))
+        flows.append(Flow.of(direct).through_tasks(partial(_direct_shards, settings=settings), reader_count()))
     if spread := routes.deliveries(names, gathered=True):
         read = partial(parcels, settings=settings.reading)
         merge = partial(whole_shard, settings=settings.reading, masked=settings.redact)

@@ -1,0 +1,71 @@
+"""The passes of an audit with a live teacher. Importing this imports Ray, so do it only inside `ray_session`."""
+
+import math
+from collections.abc import Collection
+from functools import partial
+
+import ray
+
+from care.pipeline.flow import Flow
+from care.pipeline.pools import reader_count, scoring_pool
+from care.pipeline.progress import progress_bar
+from care.pipeline.routes import Routes
+from care.pipeline.settings import AuditSettings
+from care.pipeline.stages import read_shards
+from care.pipeline.teaching.choice import Choice, FirstPass, first_pass_part, passed_shards
+from care.pipeline.teaching.pools import teaching_pools
+from care.pipeline.teaching.preparing import PaidFor
+from care.pipeline.teaching.settings import Spending, TeachingSettings
+from care.pipeline.teaching.steps import Fetcher, Retriever, ShardTeacher, TaughtScorer, report_missing
+from care.store.manifest import Counts
+from care.teachers.engine import Usage
+from care.teachers.opening import announce
+
+
+def teach_shards(
+    pending: Collection[str], done: Counts, routes: Routes, settings: AuditSettings, teaching: TeachingSettings
+) -> Spending:
+    paid_for, choice = PaidFor.find(settings, teaching), None
+    announce(teaching.teacher)
+    if teaching.only_uncertain:
+        _first_pass(pending, routes, settings)
+        choice = Choice.make(settings, teaching, pending, done)
+    fetched = read_shards(pending, routes, settings).through_tasks(Fetcher(settings, paid_for, choice), reader_count())
+    if teaching.teacher.generates:
+        taught = _generated(fetched, len(pending), paid_for.own.recipe, settings, teaching)
+    else:
+        pool = scoring_pool(len(pending), settings.precision)
+        reported = fetched.through_tasks(report_missing, reader_count())
+        taught = reported.through_actors(partial(TaughtScorer, settings, pool), pool)
+
+    usage = Usage()
+    with progress_bar("Teaching", sum(routes.replies_by_shard[name] for name in pending), "replies") as advance:
+        for result in taught.results():
+            usage += result.usage
+            if result.done is None:
+                return Spending(usage, teaching.cost(usage), out_of_budget=True)
+            advance(routes.replies_by_shard[result.done.name])
+    return Spending(usage, teaching.cost(usage))
+
+
+def _first_pass(pending: Collection[str], routes: Routes, settings: AuditSettings) -> None:
+    passed = passed_shards(settings.run)
+    for stale in passed - routes.replies_by_shard.keys():
+        first_pass_part(settings.run, stale).delete()
+    if names := set(pending) - passed:
+        pool = scoring_pool(len(names), settings.precision)
+        flow = read_shards(names, routes, settings).through_actors(partial(FirstPass, settings, pool), pool)
+        with progress_bar("Choosing", sum(routes.replies_by_shard[name] for name in names), "replies") as advance:
+            for done in flow.results():
+                advance(routes.replies_by_shard[done.name])
+
+
+def _generated(fetched: Flow, shards: int, recipe: str, settings: AuditSettings, teaching: TeachingSettings) -> Flow:
+    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    pools = teaching_pools(shards, settings.precision, teaching, nodes)
+    budget = math.inf if teaching.token_budget is None else teaching.token_budget / pools.teachers.limit
+    return (
+        fetched.through_actors(partial(Retriever, settings, pools.retrievers), pools.retrievers)
+        .through_actors(partial(ShardTeacher, settings, teaching, recipe, budget), pools.teachers)
+        .through_actors(partial(TaughtScorer, settings, pools.scorers), pools.scorers)
+    )
