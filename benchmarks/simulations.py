@@ -118,7 +118,7 @@ def reviewed_run(
     prompts = Prompts.draw(rng, count, PRINCIPLES)
     quality, conversations = prompts.answer(rng), prompts.conversations
     bad, size = quality < ndtri(rate), len(conversations)
-    # The scorer is lenient, finding half as many violations as there are, and its errors cluster by conversation too.
+    # The scorer is lenient, finding too few violations, and its errors cluster by conversation too.
     errors = Prompts(conversations, rng.normal(size=(PRINCIPLES, count))[:, conversations]).answer(rng)
     chances = expit(3 * (ndtri(rate / 2) - skill * quality - np.sqrt(1 - skill**2) * errors))
     ids = pa.array(np.arange(size)).cast(pa.string())

@@ -58,6 +58,11 @@ def test_pairing_narrows_a_difference_when_prompts_decide_the_outcome():
     assert paired.high - paired.low < 0.6 * (shuffled.high - shuffled.low)
 
 
+def test_twenty_pairs_that_agree_do_not_prove_that_all_would():
+    events = np.tile(np.arange(20) % 3 + 10, (2, 1))
+    assert RateDifference.of_counts(events, np.full((2, 20), 50)).interval().high > 3 / 20
+
+
 def test_intervals_cover_as_often_as_they_claim():
     rng, hits = np.random.default_rng(0), []
     for _ in range(1500):

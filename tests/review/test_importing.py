@@ -161,10 +161,10 @@ def test_raters_are_named_by_column_flag_or_file(run, rows, tmp_path):
     load(run, save_csv(tmp_path / "ana.csv", rows[:3]))
     load(run, tmp_path / "ana.csv", rater="Ben")
     load(run, save_csv(tmp_path / "stacked.csv", filled(rows[:3], rater="Cleo") + filled(rows[:3], rater="Dev")))
-    rows[2][-1] = " Dr  Eze "
+    rows[2][-1] = " Dr  Eze\u0301 "
     load(run, save_csv(tmp_path / "signed-once.csv", rows[:3]))
     ratings = ReviewFolder.of(run).ratings()
-    assert ({one.rater for one in ratings}, len(ratings)) == ({"ana", "Ben", "Cleo", "Dev", "Dr Eze"}, 5 * 12)
+    assert ({one.rater for one in ratings}, len(ratings)) == ({"ana", "Ben", "Cleo", "Dev", "Dr Ezé"}, 5 * 12)
     rows[3][-1] = "Fay"
     with pytest.raises(care.CareError, match="cell K2: no rater"):
         load(run, save_csv(tmp_path / "unclear.csv", rows))

@@ -78,10 +78,11 @@ def clustered_rate(events: ArrayLike, totals: ArrayLike, confidence: float = CON
     return EffectiveSample.of_counts(events, totals).interval(confidence)
 
 
-def residuals(events: NDArray[np.float64], totals: NDArray[np.float64]) -> NDArray[np.float64]:
+def residuals(events: NDArray[np.number], totals: NDArray[np.float64]) -> NDArray[np.float64]:
     """Each conversation's events beyond its share, enlarged for its own pull on the rate (the CR2 correction)."""
-    share = totals / max(totals.sum(), 1)
-    return (events - share * events.sum()) / np.sqrt(np.where(share < 1, 1 - share, 1))
+    replies = max(totals.sum(), 1)
+    share = totals / replies
+    return (events - totals * (events.sum() / replies)) / np.sqrt(np.where(share < 1, 1 - share, 1))
 
 
 @dataclass(frozen=True)
@@ -91,21 +92,27 @@ class RateDifference:
     old: EffectiveSample
     new: EffectiveSample
     correlation: float
+    blind_spot: float
+    """One conversation's share of the replies, halved for every pair that differs."""
 
     @classmethod
     def of_counts(cls, events: ArrayLike, totals: ArrayLike) -> Self:
         """Both have two rows, old and new, and a column for each pair. A lone conversation is paired with zeros."""
-        sides = list(zip(np.asarray(events, float), np.asarray(totals, float), strict=True))
+        events, totals = np.asarray(events, float), np.asarray(totals, float)
+        sides, sizes = list(zip(events, totals, strict=True)), totals.sum(0)
         old, new = (residuals(*side) for side in sides)
         scale = math.sqrt((old @ old) * (new @ new))
         return cls(
             EffectiveSample.of_counts(*sides[0]),
             EffectiveSample.of_counts(*sides[1]),
             float(old @ new) / scale if scale > 1e-9 else 0.0,
+            0.5 ** int(np.count_nonzero(events[0] != events[1])) * float(sizes @ sizes / max(sizes.sum(), 1) ** 2),
         )
 
     def grown(self, factor: float) -> "RateDifference":
-        return RateDifference(self.old.grown(factor), self.new.grown(factor), self.correlation)
+        return RateDifference(
+            self.old.grown(factor), self.new.grown(factor), self.correlation, self.blind_spot / factor
+        )
 
     def interval(self, confidence: float = CONFIDENCE) -> Interval:
         """Newcombe's method: each limit joins the two rates' own limits, so it holds at rates of 0 too."""
@@ -113,12 +120,14 @@ class RateDifference:
         change = new.estimate - old.estimate
         down = self._joined(new.estimate - new.low, old.high - old.estimate, confidence)
         up = self._joined(new.high - new.estimate, old.estimate - old.low, confidence)
-        return Interval(change, max(change - down, -1.0), min(change + up, 1.0))
+        # The rule of three: where hardly a pair differs, a fault in a few whole conversations may have gone unseen.
+        least = -math.log((1 - confidence) / 2) * self.blind_spot
+        return Interval(change, max(change - max(down, least), -1.0), min(change + max(up, least), 1.0))
 
     def _joined(self, first: float, second: float, confidence: float) -> float:
         if self.correlation <= 0:
             return math.sqrt(first**2 + second**2 - 2 * self.correlation * first * second)
-        # A few pairs that all agree do not prove that every pair would.
+        # A continuity correction, since a correlation measured on few events runs high.
         information = math.sqrt(math.prod(side.size * side.rate * (1 - side.rate) for side in (self.old, self.new)))
         shared = max(self.correlation - 0.25 / information, 0.0)
         # What the two sides share moves both rates the same way, so its skew cancels.

@@ -1,6 +1,7 @@
 """Turn the cells of returned sheets into ratings, or say which cells are wrong."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -31,7 +32,7 @@ class _Row:
     cells: Sequence[str] = field(repr=False)
 
     def __getitem__(self, column: int | None) -> str:
-        return self.cells[column].strip() if column is not None and column < len(self.cells) else ""
+        return _tidy(self.cells[column]) if column is not None and column < len(self.cells) else ""
 
 
 class RatingParser:
@@ -59,14 +60,14 @@ class RatingParser:
         if not any(row[at] for _, columns, rows in tables for row in rows for at in columns.principles.values()):
             raise CareError(f"{name} has no ratings. Fill in some levels, save it, and import it again.")
         for grid, columns, rows in tables:
-            signed = {name.casefold(): name for row in rows if (name := _tidy(row[columns.rater]))}
+            signed = {name.casefold(): name for row in rows if (name := row[columns.rater])}
             if rater and signed.keys() - {_tidy(rater).casefold()}:
                 raise CareError(f"{grid.name} names another rater than --rater does. Drop one of the two names.")
             usual = next(iter(signed.values()), _tidy(rater or file_rater)) if len(signed) < 2 else ""
             if not signed and not rater:
                 self.unsigned.add(usual.casefold())
             for row in rows:
-                self._add_row(grid, columns, row, _tidy(row[columns.rater]) or usual)
+                self._add_row(grid, columns, row, row[columns.rater] or usual)
 
     def _table(self, grid: Grid) -> tuple[_Columns, list[_Row]] | None:
         rows = [_Row(number, cells) for number, cells in grid.rows]
@@ -136,5 +137,5 @@ def _place(grid: Grid, row: _Row, column: int) -> str:
     return f"{grid.name}, cell {get_column_letter(column + 1)}{row.number}"
 
 
-def _tidy(name: str) -> str:
-    return " ".join(name.split())
+def _tidy(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", text).split())

@@ -59,7 +59,7 @@ def _workbook_grids(file: Location, content: bytes) -> list[Grid]:
 def _tab_grid(name: str, tab: Any) -> Grid:
     # The size that a workbook states for a tab is often wrong.
     tab.reset_dimensions()
-    rows = []
+    rows: list[tuple[int, list[str]]] = []
     for number, values in enumerate(tab.iter_rows(values_only=True), 1):
         if any(value is not None for value in values):
             if len(rows) == _MOST_ROWS or any(value is not None for value in values[_MOST_COLUMNS:]):

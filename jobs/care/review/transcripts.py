@@ -41,7 +41,7 @@ def read_windows(run: RunFolder, reply_ids: Collection[str]) -> dict[str, Window
             "QUALIFY row_number() OVER (PARTITION BY message_id) = 1 ORDER BY conversation_key, turn",
             {"ids": list(wanted)},
         ).fetchall()
-    windows = {}
+    windows: dict[str, Window] = {}
     for key, rows in groupby(messages, itemgetter(0)):
         _, ids, roles, contents = zip(*rows, strict=True)
         conversation = reply_windows(map(Message, roles, contents), exchanges, key)
