@@ -10,7 +10,7 @@ from support.sheets import filled, read_rows, save_csv
 
 def mean_warmth(run):
     with RunFolder.at(run).query() as database:
-        return database.sql("SELECT avg(warmth_score) FROM scores").fetchone()[0]
+        return database.sql("SELECT avg(warmth_score) FROM scores").fetchall()[0][0]
 
 
 def test_a_model_retrained_on_a_review_moves_towards_its_raters(ray_cluster, tiny_model, example_archive, tmp_path):
