@@ -4,7 +4,7 @@ import csv
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import chain, islice
+from itertools import chain, dropwhile, islice
 from typing import Any
 
 from care.readers import limits
@@ -100,6 +100,7 @@ class _RowReader:
 
     def __init__(self, lines: Iterator[Line], dialect: dict[str, Any], width: int) -> None:
         self._lines, self._dialect, self._width = lines, dialect, width
+        self._empty = f"{dialect['delimiter']} \r\n".encode()
         self._again: deque[Line] = deque()
         self._taken: list[Line] = []
 
@@ -130,7 +131,9 @@ class _RowReader:
     def _take(self) -> Iterator[str]:
         size = 0
         again = (self._again.popleft() for _ in range(len(self._again)))
-        for line in islice(chain(again, self._lines), limits.RECORD_LINES):
+        # A spreadsheet can end in a million empty rows, which are not worth decoding.
+        lines = dropwhile(lambda line: line.content and not line.content.strip(self._empty), chain(again, self._lines))
+        for line in islice(lines, limits.RECORD_LINES):
             self._taken.append(line)
             if line.content is None or (size := size + len(line.content)) > limits.RECORD_BYTES:
                 return

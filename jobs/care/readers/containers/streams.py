@@ -112,11 +112,12 @@ def split_lines(chunks: Iterable[bytes], offset: int = 0, *, keep_blank: bool = 
             if len(pending) > limits.RECORD_BYTES or dropped:
                 dropped, pending = dropped + len(pending), b""
             continue
-        pieces = (pending + chunk).splitlines(keepends=True)
-        pending = b"" if pieces[-1].endswith(b"\n") else pieces.pop()
-        if not (keep_blank or dropped) and chunk.isspace() and pieces and pieces[0].isspace():
-            number, offset = number + len(pieces), offset + sum(map(len, pieces))
+        text = pending + chunk
+        if not (keep_blank or dropped) and text.isspace() and text.endswith(b"\n"):
+            number, offset, pending = number + text.count(b"\n"), offset + len(text), b""
             continue
+        pieces = text.splitlines(keepends=True)
+        pending = b"" if pieces[-1].endswith(b"\n") else pieces.pop()
         for piece in pieces:
             size = dropped + len(piece)
             if size > limits.RECORD_BYTES:
