@@ -44,6 +44,7 @@ FAILED = {"request": {"messages": messages("Q")}, "error": "timeout"}
 CALLS = {
     "repeated history": ([call(*"QARB"), call(*"QA")], [[*"QARB"]], "QR", "AB"),
     "earlier calls not logged": ([call(*"QARB")], [[*"QARB"]], "R", "B"),
+    "earlier calls of a session not logged": ([call(*"QARB", **SESSION)], [[*"QARB"]], "QR", "B"),
     "regenerated": ([call(*"QA"), call(*"QARB"), call(*"QARC")], [[*"QARB"], [*"QARC"]], "QR", "ABC"),
     "edited": ([call(*"QA"), call(*"QARB"), call(*"QASC")], [[*"QARB"], [*"QASC"]], "QRS", "ABC"),
     "retried": ([FAILED, call(*"QA")], [[*"QA"]], "Q", "A"),

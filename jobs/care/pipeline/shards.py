@@ -11,7 +11,6 @@ from care.pipeline.chunks import Item, read_chunks
 from care.pipeline.routes import Delivery
 from care.readers import ReadSettings, assemble
 from care.readers.records import Conversation, Fragment
-from care.readers.redaction import redact
 
 
 @dataclass(frozen=True)
@@ -62,5 +61,7 @@ def whole_shard(parts: list[Parcel], settings: ReadSettings, masked: bool) -> li
 
 
 def _masked(conversation: Conversation) -> Conversation:
+    from care.readers.redaction import redact  # Its libraries would slow the start of every worker.
+
     messages = tuple(replace(message, content=redact(message.content)) for message in conversation.messages)
     return replace(conversation, messages=messages)

@@ -40,6 +40,7 @@ def assemble_calls(key: str, calls: Sequence[Call]) -> Iterator[tuple[Conversati
         copies[identity] += 1
         if copies[identity] == 1:
             tree.add(call, identity)
+    tree.claim_orphans()
     for context, own in tree.branches():
         if audited := [node for node in own if node.message.audited]:
             root = (context or own)[0]
@@ -84,6 +85,18 @@ class _Tree:
         self._tip, self._last = node, (call, anchor)
         if call.id:
             self._ends[call.id] = node
+
+    def claim_orphans(self) -> None:
+        """Audit client messages that only history holds, so that a lost call cannot hide a disclosure.
+
+        Only a session's calls are known to be all here. Without one, the message may be audited in another tree.
+        """
+        nodes = [node for _, own in self.branches() for node in own if node.message.role == "user"]
+        audited = {_said(node.message) for node in nodes if node.message.audited}
+        for node in nodes:
+            if node.call.session and _said(node.message) not in audited:
+                audited.add(_said(node.message))
+                self._claim(node, node.parent, node.message, node.call, node.identity)
 
     def branches(self) -> Iterator[tuple[list[_Node], list[_Node]]]:
         """Shared context and own messages. A branch follows the oldest child, so later calls never change it."""
