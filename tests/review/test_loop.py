@@ -21,7 +21,7 @@ def test_a_model_retrained_on_a_review_moves_towards_its_raters(ray_cluster, tin
     verdict = -2 if mean_warmth(first) > 0 else 2
     rows = filled(read_rows(sheet), lambda row, principle: verdict)
     imported = care.review_import(first, save_csv(tmp_path / "ana.csv", rows, delimiter=";"))
-    assert review_findings(RunFolder.at(first)).principles[1].corrected_rate.estimate == pytest.approx(verdict < 0)
+    assert review_findings(RunFolder.at(first)).principles[1].corrected_rate.estimate == float(verdict < 0)
     assert "orrected" in (first / "report.html").read_text()
     assert care.evaluate(imported.labels, model=str(tiny_model)).exit_code == 0
 
