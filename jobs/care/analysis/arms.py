@@ -122,7 +122,7 @@ def _complete_manifest(run: RunFolder) -> Manifest:
 
 
 def _route(run: RunFolder, manifest: Manifest) -> str:
-    settings = {name: value for name, value in manifest.settings.items() if name.startswith("teach")}
+    settings = {name: value for name, value in manifest.settings.items() if name.startswith(("teach", "prompt"))}
     if str(settings.get("teacher")).startswith("file:"):
         # Each run replays its own file. What matters is which teacher wrote it.
         with run.query() as database:
