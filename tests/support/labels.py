@@ -28,3 +28,12 @@ def write_records(path, records):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text("".join(json.dumps(record) + "\n" for record in records), encoding="utf-8")
     return path
+
+
+def quick_recipe(path, backbone=None, model="", rubric="", **train):
+    """A recipe under which a tiny model learns `easy_records`."""
+    settings = {"epochs": 4, "batch_size": 10, "learning_rate": 3e-3, "head_learning_rate": 1e-2, "bf16": False} | train
+    bare = f'backbone = "{backbone}"\nretriever = "{backbone}"\nwidth = 16\nattention_heads = 2\n' if backbone else ""
+    lines = "".join(f"{key} = {json.dumps(value)}\n" for key, value in settings.items())
+    path.write_text(f"[model]\n{bare}{model}\n[train]\n{lines}\n{rubric}", encoding="utf-8")
+    return path

@@ -31,9 +31,7 @@ def findings(record: TrainingRecord) -> list[str]:
             "The model was not stopped early or calibrated on these labels."
         )
     if record.unlabelled_principles:
-        lines.append(
-            f"No labels, so check these scores before use: {', '.join(record.unlabelled_principles)}."
-        )
+        lines.append(f"No labels, so check these scores before use: {', '.join(record.unlabelled_principles)}.")
     if not record.has_risk_head:
         lines.append("This model has no risk head, so its audits raise no alerts.")
     if record.risk_check:

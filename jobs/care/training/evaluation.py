@@ -49,9 +49,7 @@ class Evaluation:
         if self.failed:
             lines.append(f"{self.failed:,} replies are left out, because the teacher gave no usable answer.")
         if self.size.conversations < MIN_CONVERSATIONS:
-            lines.append(
-                f"Intervals need {MIN_CONVERSATIONS} conversations; there are {self.size.conversations}."
-            )
+            lines.append(f"Intervals need {MIN_CONVERSATIONS} conversations; there are {self.size.conversations}.")
         return lines
 
     def as_json(self) -> dict[str, Any]:

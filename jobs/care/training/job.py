@@ -1,6 +1,8 @@
 """Everything that one training run needs, decided before any worker starts."""
 
 import json
+import math
+import random
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
@@ -59,8 +61,9 @@ class Job:
         if origin.config.risk_threshold is None:
             return job
         replayed, probes = shipped_risk_messages(origin.config)
+        needed = math.ceil(recipe.train.epochs * len(job.splits.train) * recipe.train.risk_replay)
         # Without their labels, so that they hold the head where the starting model had it.
-        unlabelled = [replace(example, risk=None) for example in replayed if recipe.train.risk_replay]
+        unlabelled = [replace(one, risk=None) for one in random.Random(0).sample(replayed, min(needed, len(replayed)))]
         return replace(job, replayed=unlabelled, risk_probes=probes)
 
     @property

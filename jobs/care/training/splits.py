@@ -69,7 +69,7 @@ def _hold_out(
     held: set[str] = set()
     count = 0
     for group in sorted(sizes, key=lambda group: (sizes[group] > replies, group in learnt, digest(group))):
-        if len(held) >= least_groups and (count >= replies or sizes[group] > replies):
+        if len(held) >= least_groups and (count >= replies or len(held) >= len(sizes) // 3):
             break
         held.add(group)
         count += sizes[group]
