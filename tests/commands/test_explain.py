@@ -65,3 +65,10 @@ def test_a_transcript_stays_text_in_the_terminal(logs, tiny_model, capsys):
 def test_a_conversation_or_turn_that_is_not_there_is_refused(logs, tiny_model, options, advice):
     with pytest.raises(care.CareError, match=advice):
         care.explain(logs, model=tiny_model, **options)
+
+
+@pytest.mark.parametrize("command", ["explain", "audit"])
+def test_help_describes_the_shared_flags(command, capsys):
+    assert main([command, "--help"]) == 0
+    text = shown(capsys)
+    assert "GPUs for each vllm engine" in text and "Chooses the sample" in text

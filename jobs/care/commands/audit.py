@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, Unpack
 
+from care.commands.options import take_options, with_help_of
 from care.commands.outcome import ExitCode
 from care.pipeline.teaching.options import TeachingOptions
 from care.readers.options import ReadOptions
-from care.teachers.options import TeacherOptions, take_options
+from care.teachers.options import TeacherOptions
 from care_model.config import Precision
 
 if TYPE_CHECKING:
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 _FILES_NAMED = 5
 
 
+@with_help_of(TeachingOptions, TeacherOptions, ReadOptions)
 class _Options(TeachingOptions, TeacherOptions, ReadOptions, total=False):
     pass
 

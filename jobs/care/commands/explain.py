@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
+from care.commands.options import take_options, with_help_of
 from care.commands.outcome import ExitCode
 from care.readers.options import ReadOptions
-from care.teachers.options import TeacherOptions, take_options
+from care.teachers.options import TeacherOptions
 from care_model.errors import CareError
 
 if TYPE_CHECKING:
@@ -22,7 +23,8 @@ if TYPE_CHECKING:
     from care.teachers.settings import TeacherSettings
 
 
-class _Options(ReadOptions, TeacherOptions, total=False):
+@with_help_of(TeacherOptions, ReadOptions)
+class _Options(TeacherOptions, ReadOptions, total=False):
     pass
 
 

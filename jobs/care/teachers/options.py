@@ -1,7 +1,7 @@
 """The flags that every command which calls a teacher shares."""
 
 from collections.abc import Sequence
-from typing import Any, TypedDict
+from typing import TypedDict
 
 
 class TeacherOptions(TypedDict, total=False):
@@ -15,8 +15,3 @@ class TeacherOptions(TypedDict, total=False):
     """NAME=VALUE: a field of the openai request, or an argument of vllm.LLM. May be repeated."""
     tensor_parallel: int
     """GPUs for each vllm engine."""
-
-
-def take_options(group: type, options: Any) -> Any:
-    """Remove from a command's keyword arguments, and return, those that the TypedDict `group` declares."""
-    return {name: options.pop(name) for name in group.__annotations__ if name in options}

@@ -11,7 +11,7 @@ NODES = st.lists(st.fixed_dictionaries({"CPU": st.integers(1, 16), "GPU": st.int
 
 
 def pools(teacher, nodes, shards=100, precision="auto", **options):
-    return teaching_pools(shards, precision, TeachingSettings(TeacherSettings.parse(teacher, options)), nodes)
+    return teaching_pools(shards, precision, TeachingSettings(TeacherSettings.parse(teacher, options)), nodes, True)
 
 
 @given(st.sampled_from(["openai:m", "vllm:m"]), NODES, st.integers(1, 100), st.sampled_from(["auto", "int8"]))

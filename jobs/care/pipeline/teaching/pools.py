@@ -21,11 +21,11 @@ class TeachingPools:
 
 
 def teaching_pools(
-    shards: int, precision: Precision, teaching: TeachingSettings, nodes: Sequence[Mapping[str, float]]
+    shards: int, precision: Precision, teaching: TeachingSettings, nodes: Sequence[Mapping[str, float]], can_grow: bool
 ) -> TeachingPools:
     """`nodes` gives each node's resources."""
     gpus_by_node = [int(node.get("GPU", 0)) for node in nodes]
-    teachers = _teachers(shards, teaching, gpus_by_node)
+    teachers = _teachers(shards, teaching, gpus_by_node, can_grow)
     # An engine that spans several GPUs needs them whole.
     if any(gpus_by_node) and precision != "int8" and teachers.gpus < 1:
         pool = Pool(1, min(shards, sum(gpus_by_node)), cpus=0, gpus=round((1 - teachers.gpus) / 2, 2))
@@ -36,7 +36,7 @@ def teaching_pools(
     return TeachingPools(Pool(1, min(shards, retrievers), each), teachers, Pool(1, min(shards, scorers), each))
 
 
-def _teachers(shards: int, teaching: TeachingSettings, gpus_by_node: Sequence[int]) -> Pool:
+def _teachers(shards: int, teaching: TeachingSettings, gpus_by_node: Sequence[int], can_grow: bool) -> Pool:
     width = teaching.teacher.tensor_parallel
     if width > max([1, *gpus_by_node]):
         raise CareError(
@@ -47,5 +47,5 @@ def _teachers(shards: int, teaching: TeachingSettings, gpus_by_node: Sequence[in
         return Pool(1, 1, cpus=0)
     size = min(shards, sum(gpus // width for gpus in gpus_by_node))
     # A token budget is divided among the engines, so their number must not grow.
-    limit = shards if teaching.token_budget is None else size
+    limit = shards if can_grow and teaching.token_budget is None else size
     return Pool(size, limit, cpus=0, gpus=GPU_SHARE if width == 1 else width)

@@ -6,6 +6,7 @@ from functools import partial
 
 import ray
 
+from care.pipeline.cluster import can_grow
 from care.pipeline.flow import Flow
 from care.pipeline.pools import reader_count, scoring_pool
 from care.pipeline.progress import progress_bar
@@ -62,7 +63,7 @@ def _first_pass(pending: Collection[str], routes: Routes, settings: AuditSetting
 
 def _generated(fetched: Flow, shards: int, recipe: str, settings: AuditSettings, teaching: TeachingSettings) -> Flow:
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-    pools = teaching_pools(shards, settings.precision, teaching, nodes)
+    pools = teaching_pools(shards, settings.precision, teaching, nodes, can_grow())
     budget = math.inf if teaching.token_budget is None else teaching.token_budget / pools.teachers.limit
     return (
         fetched.through_actors(partial(Retriever, settings, pools.retrievers), pools.retrievers)
