@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from care.commands.inspect import inspect
     from care.commands.report import report
     from care.commands.review import review_export, review_import
+    from care.commands.submit import submit
     from care.commands.train import train
 
 __all__ = [
@@ -25,6 +26,7 @@ __all__ = [
     "report",
     "review_export",
     "review_import",
+    "submit",
     "train",
 ]
 

@@ -14,6 +14,7 @@ from care.commands.inspect import inspect
 from care.commands.outcome import ExitCode, Outcome
 from care.commands.report import report
 from care.commands.review import review_export, review_import
+from care.commands.submit import submit
 from care.commands.train import train
 from care_model.errors import CareError
 
@@ -30,6 +31,7 @@ app.command(report)
 app.command(compare)
 app.command(train)
 app.command(evaluate)
+app.command(submit)
 review = app.command(App(name="review", help="Have clinicians rate a sample, and correct the run's rates by it."))
 review.command(review_export, name="export")
 review.command(review_import, name="import")

@@ -10,7 +10,9 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from care_model.errors import CareError
+from care.pipeline.capacity import wait_for
+from care.pipeline.joining import join
+from care.pipeline.nodes import require_same_code
 
 # Ray reads these when it is imported, and every process that it starts inherits them.
 _QUIET = {
@@ -24,6 +26,8 @@ _QUIET = {
 }
 # Despite its name, the first keeps Ray on 127.0.0.1 on every system, and stops it looking for a route outwards.
 _EMBEDDED = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "VLLM_HOST_IP": "127.0.0.1"}
+# Something that is not Ray may listen at the address, and Ray would try it twenty times.
+_JOINED = {"RAY_gcs_server_port_wait_time_s": "2"}
 _EMBEDDED_LABEL = "care-embedded"
 _OBJECT_STORE_BYTES_A_CORE = 256 << 20
 
@@ -36,9 +40,9 @@ def ray_session(address: str | None = None) -> Iterator[None]:
         return
     address = address or os.environ.get("RAY_ADDRESS")
     embedded = address in (None, "", "local")
-    own = _EMBEDDED | {"RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or _process_token} if embedded else {}
+    own = _EMBEDDED | {"RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or _process_token} if embedded else _JOINED
     with ExitStack() as stack:
-        stack.enter_context(_environment(_QUIET | own))
+        stack.enter_context(environment(_QUIET | own))
         import ray
 
         stack.callback(ray.shutdown)
@@ -46,7 +50,10 @@ def ray_session(address: str | None = None) -> Iterator[None]:
             if embedded:
                 _start_embedded(stack.enter_context(TemporaryDirectory(prefix="care-ray-")))
             else:
-                _join(str(address))
+                join(str(address))
+        if not embedded:
+            wait_for({"CPU": 1}, "a free CPU")
+            require_same_code()
         yield
 
 
@@ -70,7 +77,7 @@ def _start_embedded(home: str) -> None:
     # A head node asks the clouds' metadata addresses who it is, unless it finds this file in its home.
     Path(home, "ray_bootstrap_config.yaml").write_text("provider:\n  type: local\n")
     real_home = str(Path.home())
-    with _environment({"HOME": home}):
+    with environment({"HOME": home}):
         ray.init(
             "local",
             include_dashboard=False,
@@ -82,19 +89,8 @@ def _start_embedded(home: str) -> None:
         )
 
 
-def _join(address: str) -> None:
-    import ray
-
-    try:
-        ray.init(address, logging_level=logging.CRITICAL, log_to_driver=False)
-    except ConnectionError:
-        raise CareError(
-            f"No Ray cluster answers at {address}. Check the address, or leave it out to run here."
-        ) from None
-
-
 @contextmanager
-def _environment(changes: dict[str, str]) -> Iterator[None]:
+def environment(changes: dict[str, str]) -> Iterator[None]:
     before = {name: os.environ.get(name) for name in changes}
     os.environ.update(changes)
     try:

@@ -13,6 +13,7 @@ from ray.data import ActorPoolStrategy, DataContext, Dataset, TaskPoolStrategy
 from ray.data.context import ShuffleStrategy
 from ray.exceptions import RayError
 
+from care.pipeline.cluster import can_grow
 from care_model.errors import CareError
 
 Step = Callable[[Any], Iterable[Any]]
@@ -62,6 +63,10 @@ class Flow:
             return _apply(step, _records(batch), group_of)
 
         compute = TaskPoolStrategy(size=at_once)
+        if can_grow():
+            from care.pipeline.elastic import growing_tasks
+
+            compute = growing_tasks(at_once, self.dataset.context)
         return Flow(self.dataset.map_batches(run, batch_format="pyarrow", compute=compute, num_cpus=0))
 
     def gathered(self, merge: Step) -> "Flow":
