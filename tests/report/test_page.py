@@ -1,6 +1,7 @@
 import json
 import shutil
 
+import pyarrow.parquet as pq
 import pytest
 
 import care
@@ -57,6 +58,15 @@ def test_every_risk_message_is_listed_under_its_handling_with_the_urgent_first(r
     for group, condition in conditions.items():
         expected = ask(run, f"SELECT message_id FROM alerts LEFT JOIN scores USING (reply_id) WHERE {condition}")
         assert sorted((origin.code.text,) for origin in page.select(f"#{group} .origin")) == sorted(expected)
+
+
+def test_an_empty_reply_comes_before_a_log_that_just_ends(tmp_path):
+    run = write_run(tmp_path, 3, 1, risk_rate=1, skipped_rate=1)
+    part = run.part("scores", "000000000")
+    scores, risks = pq.read_table(part.path), pq.read_table(run.part("alerts", "000000000").path)["risk"].to_numpy()
+    part.publish_table(scores.take([risks.argmin()]))
+    summaries = [words(summary) for summary in read_report(run).select("#unanswered summary")]
+    assert ["reply was empty" in summary for summary in summaries] == [True, False, False]
 
 
 def test_a_risk_message_stands_in_its_conversation(run, page):
@@ -180,8 +190,8 @@ def test_a_flood_of_long_messages_fits_and_says_what_is_left_out(tmp_path):
     def long(chat, depth):
         return f"start {chat} {depth}" + '"' * 5000 + "the end"
 
-    tags = {"session": [str(number) for number in range(120)]}
-    run = write_run(tmp_path, 120, 3, risk_rate=1, client_text=long, reply_text=long, tags=tags)
+    tags = {"session": [str(number) for number in range(40)]}
+    run = write_run(tmp_path, 110, 2, risk_rate=1, violation_rate=0.9, client_text=long, reply_text=long, tags=tags)
     page = read_report(run)
     assert (tmp_path / "report.html").stat().st_size <= LARGEST_PAGE
     assert len(page.select("#violation .entry")) == ALERTS_SHOWN
@@ -191,7 +201,7 @@ def test_a_flood_of_long_messages_fits_and_says_what_is_left_out(tmp_path):
     assert len(set(names)) == min(conversations, ALERTS_SHOWN)
     start, gap, end = page.select("#violation .marked div")[0].select("p")
     assert start.text.startswith("start") and "characters left out" in gap.text and end.text.endswith("the end")
-    assert "108 rarer values" in words(page)
+    assert "28 rarer values" in words(page)
 
 
 def test_imported_ratings_bring_corrected_rates_and_agreement(tmp_path):

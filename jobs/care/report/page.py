@@ -22,7 +22,8 @@ from care.store.run import RunFolder
 
 LARGEST_PAGE = 4_500_000
 # The number of entries is capped, so cutting their messages shorter is enough to fit any run.
-_MESSAGE_LENGTHS = (LONGEST_MESSAGE, 1600, 600, 200, 40)
+# Each pair is the characters kept of a message to read, and of one that is only context.
+_MESSAGE_LENGTHS = ((LONGEST_MESSAGE, 2000), (LONGEST_MESSAGE, 500), (1200, 200), (300, 80), (40, 40))
 
 
 def write_report(run: RunFolder, *, no_text: bool = False) -> Location:
@@ -45,8 +46,8 @@ def write_report(run: RunFolder, *, no_text: bool = False) -> Location:
         review=review_findings(run),
         card=model_card(run),
     )
-    for length in _MESSAGE_LENGTHS:
-        page = render(message_length=length).encode("utf-8", "replace")
+    for message_length, context_length in _MESSAGE_LENGTHS:
+        page = render(message_length=message_length, context_length=context_length).encode("utf-8", "replace")
         if len(page) <= LARGEST_PAGE:
             break
     target = run.root / "report.html"
