@@ -26,7 +26,8 @@ def wait_for(each: Mapping[str, float], wanted: str, workers: int = 1) -> None:
     """Until `workers` processes that reserve `each` could start together. An autoscaler sees the request."""
     from ray.util import placement_group, remove_placement_group
 
-    seconds, group = wait_seconds(), placement_group([dict(each)] * workers)
+    seconds, bundle = wait_seconds(), {kind: amount for kind, amount in each.items() if amount}
+    group = placement_group([bundle] * workers)
     try:
         if group.wait(_SILENT_SECONDS):
             return

@@ -13,6 +13,7 @@ from ray.data import ActorPoolStrategy, DataContext, Dataset, TaskPoolStrategy
 from ray.data.context import ShuffleStrategy
 from ray.exceptions import RayError
 
+from care.pipeline.capacity import wait_for
 from care.pipeline.cluster import can_grow
 from care_model.errors import CareError
 
@@ -70,7 +71,7 @@ class Flow:
         return Flow(self.dataset.map_batches(run, batch_format="pyarrow", compute=compute, num_cpus=0))
 
     def gathered(self, merge: Step) -> "Flow":
-        """Give `merge` each group as a list. This runs at once, because a shuffle needs the cores that actors would hold."""
+        """Give `merge` each group as a list. This runs at once, because a shuffle needs the cores that actors hold."""
 
         def run(batch: pa.Table) -> pa.Table:
             records = list(_records(batch))
@@ -88,6 +89,8 @@ class Flow:
         return Flow(self.dataset.union(other.dataset))
 
     def through_actors(self, make_step: Callable[[], Step], pool: Pool) -> "Flow":
+        if pool.gpus and can_grow():
+            wait_for({"CPU": pool.cpus, "GPU": pool.gpus}, f"a node with {pool.gpus:g} GPUs free")
         compute = ActorPoolStrategy(
             min_size=1, initial_size=pool.size, max_size=pool.limit, max_tasks_in_flight_per_actor=2
         )

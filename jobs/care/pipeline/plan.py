@@ -1,6 +1,6 @@
 """The stored plan: which task reads which slices, and what it found there."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from typing import Self
 
 import msgspec
@@ -14,6 +14,10 @@ from care.store.run import RunFolder
 _TINY_OBJECT_BYTES = 256 << 10
 _PACK_BYTES = 8 << 20
 _PACK_OBJECTS = 500
+# The driver pays for every task and shard, and a task's first shards are small. So a vast archive gets larger packs.
+_VAST_SLICES = 10_000
+_VAST_TINY_BYTES = 16 << 20
+_VAST_PACK_BYTES = 64 << 20
 
 
 class Findings(msgspec.Struct, frozen=True):
@@ -64,15 +68,17 @@ def _plan_file(run: RunFolder) -> Location:
     return run.root / "plan" / "tasks.json"
 
 
-def _pack(new_slices: Iterable[Slice]) -> list[ReadTask]:
+def _pack(new_slices: Collection[Slice]) -> list[ReadTask]:
+    is_vast = len(new_slices) > _VAST_SLICES
+    tiny, capacity = (_VAST_TINY_BYTES, _VAST_PACK_BYTES) if is_vast else (_TINY_OBJECT_BYTES, _PACK_BYTES)
     tasks: list[ReadTask] = []
     pack, room = ReadTask([]), 0
     for one in new_slices:
-        if one.source.size > _TINY_OBJECT_BYTES:
+        if one.source.size > tiny:
             tasks.append(ReadTask([one]))
             continue
         if one.source.size >= room or len(pack.slices) == _PACK_OBJECTS:
-            pack, room = ReadTask([]), _PACK_BYTES
+            pack, room = ReadTask([]), capacity
             tasks.append(pack)
         pack.slices.append(one)
         room -= one.source.size
