@@ -67,7 +67,8 @@ class Snapshots:
     """True on one worker. The others must still call `save`, to send their shards."""
 
     def save(self, state: TrainingState, progress: Progress) -> None:
-        tensors = {name: whole(tensor).cpu().contiguous() for name, tensor in state.tensors().items()}
+        # Workers must gather in one order, and safetensors restores in any.
+        tensors = {name: whole(tensor).cpu().contiguous() for name, tensor in sorted(state.tensors().items())}
         if not self.writes:
             return
         content, parts = safetensors.torch.save(tensors), []

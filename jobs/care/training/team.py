@@ -54,7 +54,7 @@ class ReplicatedTeam(Team):
     def synchronise(self, objective: nn.Module) -> nn.Module:
         # Buffers are the bank and the calibration, which every worker computes alike.
         return nn.parallel.DistributedDataParallel(
-            objective, broadcast_buffers=False, find_unused_parameters=True, gradient_as_bucket_view=True
+            objective, forward_sync_buffers=False, find_unused_parameters=True, gradient_as_bucket_view=True
         )
 
     def accumulating(self, objective: Any) -> AbstractContextManager[None]:
