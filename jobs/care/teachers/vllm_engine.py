@@ -3,8 +3,9 @@
 import os
 import sys
 import threading
+import time
 from collections.abc import Sequence
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from importlib.util import find_spec
 from queue import Empty, SimpleQueue
 from typing import Any
@@ -53,7 +54,7 @@ class VllmEngine:
             ) from None
 
     def generate(self, requests: Sequence[Request]) -> list[Generation]:
-        """Waits in another thread, because vLLM itself would wait for ever on an engine that froze."""
+        """Waits in another thread, because vLLM can wait for ever on an engine that froze or was killed."""
         outcome: SimpleQueue[list[Generation] | str] = SimpleQueue()
 
         def run() -> None:
@@ -63,14 +64,23 @@ class VllmEngine:
                 outcome.put(f"stopped ({type(error).__name__})")
 
         threading.Thread(target=run, daemon=True).start()
-        try:
-            result = outcome.get(timeout=self._settings.timeout)
-        except Empty:
-            result = f"did not finish a batch within --teacher-timeout ({self._settings.timeout:g} s)"
+        result = self._await(outcome)
         if isinstance(result, list):
             return result
         self._llm.llm_engine.engine_core.shutdown()
         raise OSError(f"The vLLM engine {result}. Run the same command again to continue.")
+
+    def _await(self, outcome: SimpleQueue[list[Generation] | str]) -> list[Generation] | str:
+        """The batch, or what became of the engine."""
+        # Only an engine in a process of its own has these.
+        resources = getattr(self._llm.llm_engine.engine_core, "resources", None)
+        deadline = time.monotonic() + self._settings.timeout
+        while time.monotonic() < deadline:
+            with suppress(Empty):
+                return outcome.get(timeout=1)
+            if resources and resources.engine_dead:
+                return "stopped"
+        return f"did not finish a batch within --teacher-timeout ({self._settings.timeout:g} s)"
 
     def _generate(self, requests: Sequence[Request]) -> list[Generation]:
         # Counted first, because one prompt that is too long would fail the whole call.
