@@ -77,7 +77,7 @@ def _start_embedded(home: str) -> None:
     # A head node asks the clouds' metadata addresses who it is, unless it finds this file in its home.
     Path(home, "ray_bootstrap_config.yaml").write_text("provider:\n  type: local\n")
     real_home = str(Path.home())
-    with environment({"HOME": home}):
+    with environment({"HOME": home}), _minimal_agent():
         ray.init(
             "local",
             include_dashboard=False,
@@ -87,6 +87,19 @@ def _start_embedded(home: str) -> None:
             object_store_memory=_OBJECT_STORE_BYTES_A_CORE * min(16, os.cpu_count() or 1),
             runtime_env={"env_vars": {"HOME": real_home}},
         )
+
+
+@contextmanager
+def _minimal_agent() -> Iterator[None]:
+    """Where Ray can import this module, a node starts a metrics agent, and waits seconds for it."""
+    name = "ray.dashboard.optional_deps"
+    loaded, sys.modules[name] = sys.modules.get(name), None  # type: ignore[assignment]
+    try:
+        yield
+    finally:
+        del sys.modules[name]
+        if loaded:
+            sys.modules[name] = loaded
 
 
 @contextmanager

@@ -17,12 +17,11 @@ def join(address: str) -> None:
 
     try:
         ray.init(address, logging_level=logging.CRITICAL, log_to_driver=False)
-    except ConnectionError:
-        raise _no_answer(address) from None
-    except (AuthenticationError, RuntimeError, ValueError) as error:
+    except Exception as error:  # Ray's have no common base, and it wraps a version mismatch in a ConnectionError.
+        cause = error if isinstance(error, AuthenticationError) else error.__cause__ or error
         raise CareError(
-            f"Cannot join the cluster at {address}. {str(error).strip()}\n"
-            "Run this on one of its nodes, with its Ray and Python, or use `care submit`."
+            f"Cannot join the cluster at {address}. {str(cause).strip()}\n"
+            "Give the head's HOST:PORT on one of the cluster's own nodes, or use `care submit`."
         ) from None
 
 
@@ -41,8 +40,6 @@ def _require_listener(address: str) -> None:
     except ValueError:
         raise CareError(f"'{address}' is not a cluster's address. Write HOST:PORT, such as head:6379.") from None
     except OSError:
-        raise _no_answer(address) from None
-
-
-def _no_answer(address: str) -> CareError:
-    return CareError(f"No Ray cluster answers at {address}. Check the address, or leave it out to run here.")
+        raise CareError(
+            f"No Ray cluster answers at {address}. Check the address, or leave it out to run here."
+        ) from None
