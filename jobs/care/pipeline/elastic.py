@@ -2,7 +2,6 @@
 
 import math
 import time
-import warnings
 from typing import Any
 
 import ray
@@ -17,7 +16,6 @@ def growing_tasks(at_once: int, context: DataContext) -> TaskPoolStrategy:
     """`at_once` on the cluster as it is now, and in proportion as it changes."""
     enabled = [*policies.ENABLED_BACKPRESSURE_POLICIES, _InProportion]
     context.set_config(policies.ENABLED_BACKPRESSURE_POLICIES_CONFIG_KEY, enabled)
-    warnings.filterwarnings("ignore", "The maximum number of concurrent tasks")
     return TaskPoolStrategy(size=math.ceil(at_once * _LARGEST_CLUSTER_CPUS / max(1, _cpus())))
 
 

@@ -3,6 +3,7 @@
 import logging
 import pickle
 import traceback
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -50,6 +51,7 @@ class Flow:
     @classmethod
     def of(cls, records: Sequence[Any]) -> Self:
         logging.getLogger("ray.data").setLevel(logging.CRITICAL)
+        warnings.filterwarnings("ignore", "The maximum number of concurrent tasks")
         context = DataContext.get_current().copy()
         context.enable_progress_bars = context.print_on_execution_start = False
         context.target_max_block_size = _ONE_RECORD_A_BLOCK

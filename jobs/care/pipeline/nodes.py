@@ -5,11 +5,12 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from importlib.util import find_spec
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import TypeVar
 
 from care.store.location import Location
+from care.store.models import STARTER_NAME
 from care_model.errors import CareError
 
 Answer = TypeVar("Answer")
@@ -36,8 +37,9 @@ def require_same_code() -> None:
             )
 
 
-def require_shared(out: Location, read: Iterable[Location]) -> None:
+def require_shared(out: Location, model: str | None, inputs: Iterable[Location] = ()) -> None:
     """A node that has a folder of the same name on its own disk would take results that nobody sees again."""
+    read = chain([Location(model)] if model and model != STARTER_NAME else [], inputs)
     paths = {one.uri: one.uri for one in islice((one for one in read if one.is_local), _PATHS_CHECKED)}
     if not out.is_local:
         _require_visible(paths)
