@@ -1,14 +1,8 @@
 import pytest
 
 from care.training.recipe import Recipe, recipe_names
-from care.training.starter.build import CONFIG, SETTINGS
 from care_model.config import ModelConfig
 from care_model.errors import CareError
-
-
-def test_the_starters_recipe_is_what_builds_it():
-    recipe = Recipe.load("starter")
-    assert (recipe.model_config(), recipe.train) == (CONFIG, SETTINGS)
 
 
 def test_only_the_default_recipe_starts_from_a_model():

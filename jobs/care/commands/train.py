@@ -104,6 +104,7 @@ def train(
 
 
 def _run(job: "Job", workers: int, address: str | None) -> None:
+    from care.pipeline.capacity import wait_for
     from care.pipeline.cluster import ray_session
     from care.pipeline.progress import progress_bar
     from care.training.worker import Event, train_here
@@ -123,8 +124,9 @@ def _run(job: "Job", workers: int, address: str | None) -> None:
             train_here(job, tell)
             return
         with ray_session(address):
-            from care.training.ray_train import train_on_ray
+            from care.training.ray_train import scaling_for, train_on_ray
 
+            wait_for(scaling_for(job, workers).resources_per_worker, f"{workers} training workers", workers)
             train_on_ray(job, workers, tell)
 
 

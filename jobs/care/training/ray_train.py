@@ -1,14 +1,11 @@
 """Run the same job on several workers: Ray Train starts and restarts them, and Ray Data feeds them."""
 
 import logging
-import os
-import socket
 import threading
 import uuid
 from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 from ipaddress import ip_address
 from tempfile import TemporaryDirectory
@@ -17,13 +14,12 @@ from typing import Any
 import ray
 import ray.train
 import torch
-import torch.distributed as dist
-from ray.train.backend import Backend
 from ray.train.torch import TorchConfig, TorchTrainer, get_device
 from ray.util.queue import Empty, Queue
 
 from care.training.job import Job
 from care.training.ray_feed import dataset_feed, step_dataset
+from care.training.ray_loopback import LoopbackConfig
 from care.training.team import ReplicatedTeam, ShardedTeam, Team
 from care.training.worker import Tell, run_job
 from care_model.errors import CareError
@@ -54,11 +50,10 @@ def train_on_ray(job: Job, workers: int, tell: Tell) -> None:
 
 
 def _trainer(job: Job, workers: int, events: Queue, scratch: str) -> TorchTrainer:
-    is_private = ip_address(ray.util.get_node_ip_address()).is_loopback
     return TorchTrainer(
         partial(_work, ray.put(job), events),
-        torch_config=_LoopbackConfig(folder=scratch) if is_private else TorchConfig(),
-        scaling_config=_scaling(job.recipe.train.device, workers, can_grow=not is_private),
+        torch_config=LoopbackConfig(folder=scratch) if _is_one_machine() else TorchConfig(),
+        scaling_config=scaling_for(job, workers),
         datasets={str(rank): step_dataset(job.dealer, rank, workers) for rank in range(workers)},
         dataset_config=ray.train.DataConfig(
             datasets_to_split=[], execution_options=ray.data.ExecutionOptions(preserve_order=True)
@@ -72,8 +67,12 @@ def _trainer(job: Job, workers: int, events: Queue, scratch: str) -> TorchTraine
     )
 
 
-def _scaling(device: str, workers: int, *, can_grow: bool) -> ray.train.ScalingConfig:
-    resources = ray.cluster_resources()
+def _is_one_machine() -> bool:
+    return ip_address(ray.util.get_node_ip_address()).is_loopback
+
+
+def scaling_for(job: Job, workers: int) -> ray.train.ScalingConfig:
+    device, resources, can_grow = job.recipe.train.device, ray.cluster_resources(), not _is_one_machine()
     gpus = int(resources.get("GPU", 0))
     use_gpu = device == "gpu" or (device == "auto" and gpus > 0)
     if use_gpu and workers > gpus and not can_grow:
@@ -116,29 +115,3 @@ def _work(job_reference: ray.ObjectRef, events: Queue) -> None:
         run_job(job, team, feed, events.put if team.rank == 0 else lambda event: None)
     except CareError as error:  # Another try would end the same way.
         events.put(error)
-
-
-@dataclass
-class _LoopbackConfig(TorchConfig):
-    """On one machine, workers meet through a file. Torch's usual meeting point listens on every interface."""
-
-    folder: str = ""
-
-    @property
-    def backend_cls(self) -> type[Backend]:
-        return _LoopbackBackend
-
-
-class _LoopbackBackend(Backend):
-    share_cuda_visible_devices = True
-
-    def on_start(self, worker_group: Any, backend_config: _LoopbackConfig) -> None:
-        address, size = f"file://{backend_config.folder}/{uuid.uuid4().hex}", len(worker_group)
-        backend = "nccl" if worker_group.get_resources_per_worker().get("GPU") else "gloo"
-        ray.get([worker_group.execute_single_async(rank, _meet, backend, address, rank, size) for rank in range(size)])
-
-
-def _meet(backend: str, address: str, rank: int, size: int) -> None:
-    loopback = next(name for _, name in socket.if_nameindex() if name.startswith("lo"))
-    os.environ.update(GLOO_SOCKET_IFNAME=loopback, NCCL_SOCKET_IFNAME=loopback)
-    dist.init_process_group(backend, init_method=address, rank=rank, world_size=size)

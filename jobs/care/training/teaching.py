@@ -1,5 +1,6 @@
 """Have a teacher write the rationales for a user's labels. It never sees the label of the reply it is asked about."""
 
+import gc
 import json
 import sys
 from collections import Counter
@@ -31,6 +32,7 @@ def taught(job: Job, teacher: TeacherSettings) -> Job:
         raise CareError("model.use_rationales is false, so a teacher would be paid for nothing. Leave --teacher out.")
     windows = {subject_of(one.window, config.rubric): one.window for one in (*splits.train, *splits.validation)}
     lessons = _lessons(job, teacher, windows)
+    gc.collect()  # A vLLM engine holds the GPU until it is collected.
     if not lessons:
         raise CareError(f"{teacher.name} gave no rationale for any of these replies. Check it, or leave --teacher out.")
 
