@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from inspect import BoundArguments
 from typing import TYPE_CHECKING
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from rich.console import Console
 
 _DEFAULT_ADDRESS = "http://127.0.0.1:8265"
-_COMMANDS = {"audit": audit, "train": train}
+_COMMANDS: dict[str, Callable[..., object]] = {"audit": audit, "train": train}
 
 
 @dataclass(frozen=True)
