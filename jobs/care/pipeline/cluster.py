@@ -25,7 +25,11 @@ _QUIET = {
     "VLLM_NO_USAGE_STATS": "1",
 }
 # Despite its name, the first keeps Ray on 127.0.0.1 on every system, and stops it looking for a route outwards.
-_EMBEDDED = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "VLLM_HOST_IP": "127.0.0.1"}
+_EMBEDDED = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    "VLLM_HOST_IP": "127.0.0.1",
+    "RAY_raylet_start_wait_time_s": "120",
+}
 # Something that is not Ray may listen at the address, and Ray would try it twenty times.
 _JOINED = {"RAY_gcs_server_port_wait_time_s": "2"}
 _EMBEDDED_LABEL = "care-embedded"
@@ -78,15 +82,18 @@ def _start_embedded(home: str) -> None:
     Path(home, "ray_bootstrap_config.yaml").write_text("provider:\n  type: local\n")
     real_home = str(Path.home())
     with environment({"HOME": home}), _minimal_agent():
-        ray.init(
-            "local",
-            include_dashboard=False,
-            labels={_EMBEDDED_LABEL: "true"},
-            logging_level=logging.CRITICAL,
-            log_to_driver=False,
-            object_store_memory=_OBJECT_STORE_BYTES_A_CORE * min(16, os.cpu_count() or 1),
-            runtime_env={"env_vars": {"HOME": real_home}},
-        )
+        try:
+            ray.init(
+                "local",
+                include_dashboard=False,
+                labels={_EMBEDDED_LABEL: "true"},
+                logging_level=logging.CRITICAL,
+                log_to_driver=False,
+                object_store_memory=_OBJECT_STORE_BYTES_A_CORE * min(16, os.cpu_count() or 1),
+                runtime_env={"env_vars": {"HOME": real_home}},
+            )
+        except Exception as error:  # Ray reports a slow start as a bare Exception.
+            raise OSError(f"Ray did not start: {error}") from error
 
 
 @contextmanager

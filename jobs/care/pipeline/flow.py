@@ -1,5 +1,6 @@
 """Move Python records through Ray Data, one record a row, so that a stage is a plain callable."""
 
+import gc
 import logging
 import pickle
 import traceback
@@ -122,11 +123,15 @@ class Flow:
 
 class _Actor:
     def __init__(self, make_step: Callable[[], Step]) -> None:
+        # Loading torch makes a million lasting objects, which the collector would walk again and again.
+        gc.disable()
         try:
             self._step = make_step()
         except Exception as error:
             stopped = _stopped(error)
             self._step = lambda record: [stopped]
+        gc.freeze()
+        gc.enable()
 
     def __call__(self, batch: pa.Table) -> Iterator[pa.Table]:
         yield from _apply(self._step, _records(batch))
