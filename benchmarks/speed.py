@@ -42,12 +42,8 @@ def main(archive: Path, *, copies: int = 4) -> None:
         many = measure_audit(write_copies(conversations, copies, Path(folder, "many")))
         single = measure_audit(write_copies(conversations, max(1, copies // 2), Path(folder, "few")), cpus=1)
     rate, single_rate = (one.replies / (one.seconds - start_up) for one in (many, single))
-    print(
-        f"Audit of {copies} copies, start-up apart: {rate:.1f} replies a second, {rate / plain:.1f} times the plain script"
-    )
-    print(
-        f"  with start-up: {many.replies / many.seconds / plain:.1f} times; peak memory of an actor: {many.actor_mb:.0f} MB"
-    )
+    print(f"{copies} copies, start-up apart: {rate:.1f} replies a second, {rate / plain:.1f} times the plain script")
+    print(f"  with start-up: {many.replies / many.seconds / plain:.1f} times; an actor's peak: {many.actor_mb:.0f} MB")
     print(f"One actor: {single_rate:.1f} replies a second; {cores} are {rate / single_rate:.2f} times as fast")
 
     torch.set_num_threads(1)
@@ -105,8 +101,8 @@ def precision_agreement(scorer: Scorer, windows: Sequence[Window]) -> None:
     sample = windows[: int(np.searchsorted(np.cumsum([len(window.reply) for window in windows]), AGREEMENT_CHARACTERS))]
     fast, exact = scorer.score_windows(sample), Scorer.load(precision="fp32", device="cpu").score_windows(sample)
     print(
-        f"{scorer.precision} against fp32 on {len(sample):,} replies: {(fast.level_BP == exact.level_BP).mean():.1%} of "
-        f"levels agree, and scores differ by {np.abs(fast.score_BP - exact.score_BP).mean():.4f} on average"
+        f"{scorer.precision} against fp32 on {len(sample):,} replies: {(fast.level_BP == exact.level_BP).mean():.1%} "
+        f"of levels agree, and scores differ by {np.abs(fast.score_BP - exact.score_BP).mean():.4f} on average"
     )
 
 

@@ -17,7 +17,6 @@ from pathlib import Path
 import psutil
 import pytest
 from moto.server import DomainDispatcherApplication, create_backend_app
-from support.audits import chat, parts, rows, write_chats
 from werkzeug.serving import make_server
 
 import care
@@ -25,6 +24,7 @@ from care.cli import main
 from care.pipeline.flow import Flow
 from care.store import location
 from care.store.location import Location
+from support.audits import chat, parts, rows, write_chats
 
 MARKER = "zqxj-private-marker"
 

@@ -25,11 +25,7 @@ _QUIET = {
     "VLLM_NO_USAGE_STATS": "1",
 }
 # Despite its name, the first keeps Ray on 127.0.0.1 on every system, and stops it looking for a route outwards.
-_EMBEDDED = {
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-    "VLLM_HOST_IP": "127.0.0.1",
-    "RAY_raylet_start_wait_time_s": "120",
-}
+_EMBEDDED = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "VLLM_HOST_IP": "127.0.0.1"}
 # Something that is not Ray may listen at the address, and Ray would try it twenty times.
 _JOINED = {"RAY_gcs_server_port_wait_time_s": "2"}
 _EMBEDDED_LABEL = "care-embedded"

@@ -46,7 +46,7 @@ class Manifest(msgspec.Struct, kw_only=True):
     fingerprint: str
     model: ModelInfo
     settings: dict[str, Any]
-    """All that changes results besides the model, by flag name: `precision`, `teacher`, `teach`, `no_text` and so on."""
+    """All that changes results besides the model, by flag name: `precision`, `teacher`, `no_text` and so on."""
     inputs: list[str]
     counts: Counts = msgspec.field(default_factory=Counts)
     updated: str = ""
