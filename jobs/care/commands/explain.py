@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
@@ -67,7 +67,7 @@ def explain(
     conversation
         A conversation_id or conversation_key. Without it, the first conversation that has a reply.
     turn
-        Explain only the reply with this turn number.
+        Explain only the reply with this turn number, and show nothing after it.
     model
         A folder made by `care train`. Without it, the starter.
     teacher
@@ -88,7 +88,8 @@ def explain(
     replies = _at_turn([one for one in find_replies(shard.conversations, described.exchanges) if one.window], turn)
     hint = "This is the input's first conversation with a reply. Choose another with --conversation ID."
     explained = _explain(replies, described, live_teacher)
-    return Explanation(explained, shard.conversations[0], described, hint if conversation is None else "")
+    shown = replace(found, messages=shard.conversations[0].messages[: None if turn is None else turn + 1])
+    return Explanation(explained, shown, described, hint if conversation is None else "")
 
 
 def _find(input: str, reading: "ReadSettings", wanted: str | None) -> "Conversation":
