@@ -6,12 +6,10 @@ import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from importlib import metadata
+from importlib import import_module, metadata
 from pathlib import Path
 from typing import Any, Self
 
-import care
-import care_model
 from care.pipeline.capacity import WAIT_VARIABLE, wait_seconds
 from care.pipeline.submitting import entry
 from care.store.location import Location
@@ -52,7 +50,7 @@ class JobRequest:
     @property
     def runtime_env(self) -> dict[str, Any]:
         """Not `working_dir`, which would upload whatever lies in the folder, transcripts included."""
-        packages = [package.__path__[0] for package in (care, care_model)]
+        packages = [import_module(name).__path__[0] for name in ("care", "care_model")]
         return {"py_modules": packages, "excludes": ["__pycache__", ".*"], "env_vars": self.variables}
 
 
