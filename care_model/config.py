@@ -54,9 +54,11 @@ class ModelConfig:
 
     @classmethod
     def from_dict(cls, fields: dict[str, Any]) -> Self:
-        return cls(
-            **fields | {"rubric": Rubric.from_dict(fields["rubric"]), "lora_targets": tuple(fields["lora_targets"])}
-        )
+        typed: dict[str, Any] = {
+            "rubric": Rubric.from_dict(fields["rubric"]),
+            "lora_targets": tuple(fields["lora_targets"]),
+        }
+        return cls(**fields | typed)
 
     @classmethod
     def read(cls, folder: Path) -> Self:

@@ -35,7 +35,7 @@ class ExportResult:
             f"Replies: {reasons.total():,} ({reasons['worst']:,} worst, {reasons['uncertain']:,} least certain, "
             f"{reasons['random']:,} at random), shuffled and without scores",
             f"Sheet: {self.out}",
-            self._exported.guide and f"Rubric and instructions: {self._exported.guide}",
+            f"Rubric and instructions: {self._exported.guide}" if self._exported.guide else "",
             "The sheet holds transcripts. Give each rater a copy, then run `care review import`.",
         ]
         console.print("\n".join(filter(None, lines)), soft_wrap=True)

@@ -75,8 +75,12 @@ class Location:
         return self.filesystem.open_input_file(self.path)
 
     def read_bytes(self) -> bytes:
-        with self.open() as file:
-            return file.read()
+        if self.is_local:
+            return Path(self.uri).read_bytes()
+        # Not through pyarrow, which does not retry when the server's error is longer than the object.
+        with self._s3(ignore=("NoSuchKey",)) as client:
+            return client.get_object(**self._s3_address)["Body"].read()
+        raise FileNotFoundError(f"{self} does not exist")
 
     def stat(self) -> StoredObject | None:
         """`None` unless this is a file."""

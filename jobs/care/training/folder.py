@@ -72,6 +72,7 @@ class ModelFolder:
                 entry.location.delete()
         if self.root.is_local:
             self.checkpoints.delete_partial_files()
-            for folder in (*Path(self.checkpoints.path).glob("*"), self.checkpoints.path, (self.root / "locks").path):
+            checkpoints = Path(self.checkpoints.path)
+            for folder in [*checkpoints.glob("*"), checkpoints, Path((self.root / "locks").path)]:
                 with suppress(OSError):
-                    Path(folder).rmdir()
+                    folder.rmdir()
