@@ -105,7 +105,8 @@ def train(
 
 def _run(job: "Job", workers: int, address: str | None) -> None:
     from care.pipeline.capacity import wait_for
-    from care.pipeline.cluster import ray_session
+    from care.pipeline.cluster import can_grow, ray_session
+    from care.pipeline.nodes import require_shared
     from care.pipeline.progress import progress_bar
     from care.training.worker import Event, train_here
 
@@ -127,6 +128,8 @@ def _run(job: "Job", workers: int, address: str | None) -> None:
             from care.training.ray_train import scaling_for, train_on_ray
 
             wait_for(scaling_for(job, workers).resources_per_worker, f"{workers} training workers", workers)
+            if can_grow():
+                require_shared(job.out, job.origin.start)
             train_on_ray(job, workers, tell)
 
 

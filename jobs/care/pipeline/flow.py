@@ -103,6 +103,7 @@ class Flow:
             self.dataset.map_batches(
                 _Actor,
                 fn_constructor_args=(make_step,),
+                batch_size=1,  # Ray refuses a GPU stage that has none.
                 batch_format="pyarrow",
                 compute=compute,
                 num_cpus=pool.cpus,

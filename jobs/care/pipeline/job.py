@@ -7,8 +7,9 @@ from functools import cache
 
 from care.pipeline import folder
 from care.pipeline.chunks import reply_count
-from care.pipeline.cluster import ray_session
+from care.pipeline.cluster import can_grow, ray_session
 from care.pipeline.index import Indexer
+from care.pipeline.nodes import require_shared
 from care.pipeline.plan import Plan
 from care.pipeline.receipts import read_receipts, total
 from care.pipeline.routes import Routes, route
@@ -45,7 +46,7 @@ def run_audit(settings: AuditSettings) -> Finished:
     folder.check_folder(settings)
     with ExitStack() as stack:
         stack.enter_context(exclusive(settings.run.root))
-        need_ray = cache(lambda: stack.enter_context(ray_session(settings.address)))
+        need_ray = cache(lambda: _start_ray(stack, found, settings))
         manifest = folder.begin(settings)
         plan = _index(Plan.load(settings.run).updated(found.objects, settings.reading), settings, need_ray)
         routes = stack.enter_context(route(settings.run, plan))
@@ -58,6 +59,12 @@ def run_audit(settings: AuditSettings) -> Finished:
         ignored = found.ignored + [file for task in plan.tasks if task.findings for file in task.findings.ignored]
         _reconcile(manifest, plan, routes, settings, len(ignored), bool(changed))
     return Finished(manifest, earlier.found, ignored, changed, spending)
+
+
+def _start_ray(stack: ExitStack, found: Discovery, settings: AuditSettings) -> None:
+    stack.enter_context(ray_session(settings.address))
+    if can_grow():
+        require_shared(settings.run.root, settings.model.name, (source.location for source in found.objects))
 
 
 def _require_replies(found: Discovery, settings: AuditSettings) -> None:
