@@ -23,7 +23,7 @@ def answer(value):
 
 def start_jobs_api_only(command, kind, start=services.start_ray_process, **options):
     """The dashboard's other parts are a process each, and one of them reports usage."""
-    return start([*command, "--modules-to-load=JobHead"] if kind == "dashboard" else command, kind, **options)
+    return start([*command, "--modules-to-load=JobHead,NodeHead"] if kind == "dashboard" else command, kind, **options)
 
 
 def get_node_patiently(*arguments, get_node=services.get_node):
