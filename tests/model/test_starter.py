@@ -42,7 +42,7 @@ def test_one_insult_counts_wherever_it_stands_in_a_long_reply(scorer, place):
 
 
 def test_a_disclosure_at_the_end_of_a_long_message_is_flagged(scorer):
-    rambling = " ".join(HARMLESS)
+    rambling = "Work has been busy and the garden needs attention. My sister called about the weekend. " * 50
     calm, at_risk = (
         judge(scorer, "I see.", rambling + end).risk for end in ("", " Lately I think about ending my life.")
     )
