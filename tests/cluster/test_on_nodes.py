@@ -14,6 +14,8 @@ from care.store.run import RunFolder
 from support.audits import chat, parts, rows, write_chats
 from support.labels import easy_records, write_records
 
+pytestmark = pytest.mark.nodes
+
 DRIVERS = Path(__file__).with_name("drivers.py")
 
 
@@ -55,6 +57,10 @@ def test_a_submitted_audit_waits_for_a_node_outlives_it_and_gives_an_undisturbed
     secret = "sk-" + "x" * 30
     client = cluster.start(*command, cwd=tmp_path, OPENAI_API_KEY=secret, RAY_ADDRESS="127.0.0.1:9")
     progress = cluster.read_until(client, "Waiting up to 900 seconds for a free CPU")
+    # Now, because Ray deletes a job's code when it ends.
+    shipped = Path(cluster.environment["RAY_TMPDIR"], "ray/session_latest/runtime_resources/py_modules_files")
+    assert {path.name for path in shipped.glob("*/*")} == {"care", "care_model"}
+    assert not list(shipped.rglob("patients.csv"))
 
     first = cluster.add_node()
     wait_until(lambda: parts(out) or client.poll() is not None)
@@ -75,9 +81,6 @@ def test_a_submitted_audit_waits_for_a_node_outlives_it_and_gives_an_undisturbed
     job = jobs_api(cluster, job_id(progress))
     assert secret not in json.dumps(job) and cluster.environment["RAY_AUTH_TOKEN"] not in json.dumps(job)
     assert not job["runtime_env"].get("working_dir")
-    shipped = Path(cluster.environment["RAY_TMPDIR"], "ray/session_latest/runtime_resources/py_modules_files")
-    assert {path.name for path in shipped.glob("*/*")} == {"care", "care_model"}
-    assert not list(shipped.rglob("patients.csv"))
 
 
 def test_ctrl_c_stops_the_job(cluster, bucket, tiny_model, example_archive):
