@@ -1,5 +1,6 @@
 """The `care` command. Command modules import heavy libraries inside their functions, so that help is instant."""
 
+import os
 import sys
 from collections.abc import Sequence
 
@@ -38,6 +39,8 @@ review.command(review_import, name="import")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    # Arrow's own allocator keeps what a scan has freed, so the driver would grow with the size of the run.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     try:
         outcome: Outcome | None = app(arguments, exit_on_error=False)
         if outcome is None:

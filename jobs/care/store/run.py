@@ -20,7 +20,7 @@ from care.store.manifest import FORMAT_VERSION, Manifest
 from care_model.errors import CareError
 
 Table = Literal["scores", "alerts", "text", "exemplars", "rationales"]
-_QUERY_MEMORY = "400MB"
+_QUERY_MEMORY = "256MB"
 
 
 @dataclass(frozen=True)
