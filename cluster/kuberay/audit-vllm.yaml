@@ -32,8 +32,8 @@ spec:
                 limits: {cpu: "4", memory: 16Gi}
     workerGroupSpecs:
       - groupName: gpu-spot
-        replicas: 0
-        minReplicas: 0
+        replicas: 1
+        minReplicas: 1  # A vLLM teacher needs a GPU node up when the job starts.
         maxReplicas: 8
         rayStartParams: {}
         template:
