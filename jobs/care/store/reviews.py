@@ -1,6 +1,5 @@
 """`RUN/review/`: which replies were sent to raters, and what the raters said. Only `labels.jsonl` holds text."""
 
-import json
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, Self, TypeVar
@@ -9,7 +8,7 @@ import msgspec
 
 from care.store.location import Location
 from care.store.run import RunFolder
-from care_model.errors import CareError
+from care.store.versioned import read_versioned
 
 FORMAT_VERSION = 1
 Reason = Literal["worst", "uncertain", "random"]
@@ -99,11 +98,10 @@ def _is_hex(name: str) -> bool:
 
 
 def _read(file: Location, record: type[_Record]) -> _Record:
-    content = file.read_bytes()
-    try:
-        version = json.loads(content)["format_version"]
-        if version <= FORMAT_VERSION:
-            return msgspec.json.decode(content, type=record)
-    except (ValueError, KeyError, TypeError, msgspec.DecodeError):
-        raise CareError(f"{file} is damaged. Restore it from a backup, or remove it.") from None
-    raise CareError(f"{file} has review format {version}; this CARE reads up to {FORMAT_VERSION}. Upgrade CARE.")
+    return read_versioned(
+        file,
+        record,
+        FORMAT_VERSION,
+        format_of=f"{file} has review format",
+        damaged="is damaged. Restore it from a backup, or remove it.",
+    )

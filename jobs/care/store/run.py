@@ -1,6 +1,5 @@
 """A run folder: where each part lies, and how to query it."""
 
-import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,6 +16,7 @@ import pyarrow.dataset as ds
 from care.store import schemas
 from care.store.location import Location
 from care.store.manifest import FORMAT_VERSION, Manifest
+from care.store.versioned import read_versioned
 from care_model.errors import CareError
 
 Table = Literal["scores", "alerts", "text", "exemplars", "rationales"]
@@ -46,14 +46,13 @@ class RunFolder:
     def read_manifest(self) -> Manifest:
         if self.manifest_file.stat() is None:
             raise CareError(f"{self.root} is not a run folder: it has no manifest.json. Give the --out of an audit.")
-        content = self.manifest_file.read_bytes()
-        try:
-            version = json.loads(content)["format_version"]
-            if version <= FORMAT_VERSION:
-                return msgspec.json.decode(content, type=Manifest)
-        except (ValueError, KeyError, TypeError, msgspec.DecodeError):
-            raise CareError(f"{self.manifest_file} is damaged or is not CARE's. Use another folder.") from None
-        raise CareError(f"{self.root} has run format {version}; this CARE reads up to {FORMAT_VERSION}. Upgrade CARE.")
+        return read_versioned(
+            self.manifest_file,
+            Manifest,
+            FORMAT_VERSION,
+            format_of=f"{self.root} has run format",
+            damaged="is damaged or is not CARE's. Use another folder.",
+        )
 
     def write_manifest(self, manifest: Manifest) -> None:
         manifest.updated = datetime.now(UTC).isoformat(timespec="seconds")
