@@ -1,16 +1,18 @@
 """The backbone: pieces of text in, one state each out."""
 
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import chain, groupby
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from transformers import AutoConfig, AutoModel, AutoTokenizer
 from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES, MODEL_FOR_MASKED_LM_MAPPING_NAMES
 from transformers.utils import logging as transformers_logging
 
+from care_model import packing
 from care_model.config import ModelConfig
 from care_model.hub import local_folder
 
@@ -36,6 +38,7 @@ class Encoder(nn.Module):
         # RoBERTa reserves two positions, and a decoder's pieces gain an end token.
         self.max_tokens: int = getattr(shape, "max_position_embeddings", 512) - 3
         self._attention = shape._attn_implementation
+        self._is_bert = shape.model_type == "bert"
         self._choose_trainable(config)
 
     def _choose_trainable(self, config: ModelConfig) -> None:
@@ -50,11 +53,6 @@ class Encoder(nn.Module):
             layer = next((int(part) for part in name.split(".") if part.isdigit()), -1)
             if layer < config.frozen_layers:
                 parameter.requires_grad_(False)
-
-    def train(self, mode: bool = True) -> Self:
-        # On a CPU, fused attention's backward pass is the slower one at these lengths.
-        self.backbone.set_attn_implementation("eager" if mode and self.device.type == "cpu" else self._attention)
-        return super().train(mode)
 
     @property
     def device(self) -> torch.device:
@@ -77,57 +75,79 @@ class Encoder(nn.Module):
 
     def forward(self, rows: Sequence[Sequence[int]]) -> Tensor:
         """One fp32 state for each row of token ids."""
-        batches = list(self._batches(rows))
-        states_NH = torch.cat([self._encode([rows[index] for index in batch], width) for batch, width in batches])
-        order_N = torch.tensor([index for batch, _ in batches for index in batch], device=self.device)
+        batches = list(self.batches(rows))
+        states_NH = torch.cat([self._encode([rows[index] for index in batch]) for batch in batches])
+        order_N = torch.tensor([index for batch in batches for index in batch], device=self.device)
         return states_NH[order_N.argsort()]
 
-    def _batches(self, rows: Sequence[Sequence[int]]) -> Iterator[tuple[list[int], int]]:
+    def batches(self, rows: Sequence[Sequence[int]]) -> Iterator[list[int]]:
         """Sort by length and cut by token budget.
 
-        A row's padded width follows from its own length alone, so that its state does not depend on its neighbours.
+        A row's padding follows from its own length alone, so that its state does not depend on its neighbours.
         """
-        on_cpu = self.device.type == "cpu"
-        budget = CPU_TOKEN_BUDGET if on_cpu else GPU_TOKEN_BUDGET
-        step = 1 if on_cpu else _GPU_WIDTH_STEP
+        budget = CPU_TOKEN_BUDGET if self.device.type == "cpu" else GPU_TOKEN_BUDGET
         order = sorted(range(len(rows)), key=lambda index: -len(rows[index]))
-        if torch.is_grad_enabled():
+        if self._packs:
+            yield from packing.packed_batches(rows, order, budget)
+        elif torch.is_grad_enabled():
             # A training batch has few rows of any one length, and a little padding costs less than many calls.
             while order:
                 width = len(rows[order[0]])
                 size = sum(len(rows[index]) > 0.75 * width - 2 for index in order[: max(1, budget // width)])
-                yield order[:size], width
+                yield order[:size]
                 order = order[size:]
-            return
-        for width, alike in groupby(
-            order, key=lambda index: min(-(-len(rows[index]) // step) * step, self.max_tokens + 1)
-        ):
-            indices, size = list(alike), max(1, budget // width)
-            for start in range(0, len(indices), size):
-                yield indices[start : start + size], width
+        else:
+            for width, alike in groupby(order, key=lambda index: self._width(len(rows[index]))):
+                indices, size = list(alike), max(1, budget // width)
+                yield from (indices[start : start + size] for start in range(0, len(indices), size))
 
-    def _encode(self, rows: Sequence[Sequence[int]], width: int) -> Tensor:
-        try:
-            return self._pool(rows, width)
-        except torch.OutOfMemoryError:
-            if len(rows) == 1 or torch.is_grad_enabled():
-                raise
-        half = len(rows) // 2
-        return torch.cat([self._encode(rows[:half], width), self._encode(rows[half:], width)])
-
-    def _pool(self, rows: Sequence[Sequence[int]], width: int) -> Tensor:
-        pad = self.tokenizer.pad_token_id or 0
-        ids_BT = torch.tensor([[*row, *[pad] * (width - len(row))] for row in rows], device=self.device)
-        lengths_B = torch.tensor([len(row) for row in rows], device=self.device)
+    def pool(self, rows: Sequence[Sequence[int]]) -> Tensor:
+        """The states of `rows`, from one pass."""
+        self._choose_attention()
+        if self._packs:
+            return packing.packed_means(self.backbone, rows)
+        lengths_B = torch.tensor([len(row) for row in rows])
+        mask_BT = torch.arange(self._width(int(lengths_B.max()))) < lengths_B[:, None]
+        ids_BT = torch.full(mask_BT.shape, self.tokenizer.pad_token_id or 0)
+        ids_BT[mask_BT] = torch.from_numpy(np.fromiter(chain.from_iterable(rows), np.int64))
+        padded = not mask_BT.all()
+        ids_BT, mask_BT, lengths_B = map(self._send, (ids_BT, mask_BT, lengths_B))
         if self.is_decoder:
             # Padding stands on the right, where causal attention never looks. Only the last token has seen it all.
             hidden_BTH = self.backbone(input_ids=ids_BT, use_cache=False).last_hidden_state
             return hidden_BTH[torch.arange(len(rows), device=self.device), lengths_B - 1].float()
-        if all(len(row) == width for row in rows):
-            return self.backbone(input_ids=ids_BT).last_hidden_state.float().mean(1)
-        mask_BT = torch.arange(width, device=self.device) < lengths_B[:, None]
-        hidden_BTH = self.backbone(input_ids=ids_BT, attention_mask=mask_BT).last_hidden_state.float()
-        return (hidden_BTH * mask_BT[..., None]).sum(1) / lengths_B[:, None]
+        hidden_BTH = self.backbone(input_ids=ids_BT, attention_mask=mask_BT if padded else None).last_hidden_state
+        return (hidden_BTH * mask_BT[..., None]).sum(1, dtype=torch.float32) / lengths_B[:, None]
+
+    def _encode(self, rows: Sequence[Sequence[int]]) -> Tensor:
+        try:
+            return self.pool(rows)
+        except torch.OutOfMemoryError:
+            if len(rows) == 1 or torch.is_grad_enabled():
+                raise
+        half = len(rows) // 2
+        return torch.cat([self._encode(rows[:half]), self._encode(rows[half:])])
+
+    @property
+    def _packs(self) -> bool:
+        return self._is_bert and self.device.type == "cpu"
+
+    def _choose_attention(self) -> None:
+        wanted = self._attention
+        if self._packs:
+            wanted = packing.ATTENTION
+        elif self.training and self.device.type == "cpu":
+            wanted = "eager"  # There, fused attention's backward pass is the slower one at these lengths.
+        if self.backbone.config._attn_implementation != wanted:
+            self.backbone.set_attn_implementation(wanted)
+
+    def _width(self, length: int) -> int:
+        step = 1 if self.device.type == "cpu" else _GPU_WIDTH_STEP
+        return min(-(-length // step) * step, self.max_tokens + 1)
+
+    def _send(self, tensor: Tensor) -> Tensor:
+        """From pinned memory the copy does not block, so the next batch is built while the GPU works."""
+        return (tensor.pin_memory() if self.device.type == "cuda" else tensor).to(self.device, non_blocking=True)
 
 
 def _load_backbone(folder: Path) -> Any:

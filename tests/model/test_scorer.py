@@ -4,6 +4,7 @@ import sys
 import numpy as np
 import pytest
 import torch
+from transformers import AutoModel
 
 from care_model import CareError, Scorer, precision
 from care_model.records import Window
@@ -55,12 +56,14 @@ def test_a_score_never_depends_on_later_turns(backbone):
     assert scorer.score(CHAT[:5])[1].scores == pytest.approx(scorer.score(CHAT)[1].scores, abs=1e-3)
 
 
-def test_the_padding_of_training_batches_changes_no_state(backbone):
-    encoder = build_model(backbone).encoder
-    rows = [list(range(5, 5 + length)) for length in (20, 17, 19, 3)]
-    padded = encoder(rows)
-    with torch.no_grad():
-        torch.testing.assert_close(padded, encoder(rows), atol=1e-4, rtol=0)
+@pytest.mark.parametrize("gradients", [True, False])
+def test_padding_and_packing_give_the_states_of_the_plain_backbone(backbone, gradients):
+    encoder, plain = build_model(backbone).encoder, AutoModel.from_pretrained(backbone)
+    rows = [list(range(5 + start, 5 + start + length)) for start, length in enumerate((20, 17, 20, 19, 3))]
+    hidden = [plain(input_ids=torch.tensor([row])).last_hidden_state[0] for row in rows]
+    expected = torch.stack([states[-1] if encoder.is_decoder else states.mean(0) for states in hidden])
+    with torch.set_grad_enabled(gradients):
+        torch.testing.assert_close(encoder(rows), expected, atol=1e-4, rtol=0)
 
 
 def test_the_end_of_a_message_longer_than_the_backbone_is_read(backbone):
@@ -91,11 +94,11 @@ def test_a_batch_that_runs_out_of_memory_is_split(tiny_backbone):
     scorer = Scorer(model, "fp32", "cpu")
     expected = scorer.score_windows(windows()).score_BP
 
-    def fail_unless_single(module, arguments, keywords):
-        if len(keywords["input_ids"]) > 1:
+    def fail_unless_small(module, arguments, keywords):
+        if keywords["input_ids"].numel() > 128:
             raise torch.OutOfMemoryError
 
-    model.encoder.backbone.register_forward_pre_hook(fail_unless_single, with_kwargs=True)
+    model.encoder.backbone.register_forward_pre_hook(fail_unless_small, with_kwargs=True)
     np.testing.assert_allclose(scorer.score_windows(windows()).score_BP, expected, atol=1e-3)
 
 

@@ -107,12 +107,12 @@ class _SharedEncoder(Encoder):
     def forward(self, rows: Sequence[Sequence[int]]) -> Tensor:
         if torch.is_grad_enabled():
             return super().forward(rows)
-        batches, states_NH = list(self._batches(rows)), torch.zeros(len(rows), self.size, device=self.device)
+        batches, states_NH = list(self.batches(rows)), torch.zeros(len(rows), self.size, device=self.device)
         rank, workers = dist.get_rank(), dist.get_world_size()
         for start in range(0, len(batches), workers):
             # A worker left without a batch still makes a pass, since a sharded backbone needs all of them for each.
-            batch, width = batches[min(start + rank, len(batches) - 1)]
-            states = self._pool([rows[index] for index in batch], width)
+            batch = batches[min(start + rank, len(batches) - 1)]
+            states = self.pool([rows[index] for index in batch])
             if start + rank < len(batches):
                 states_NH[batch] = states
         dist.all_reduce(states_NH)
@@ -120,7 +120,7 @@ class _SharedEncoder(Encoder):
 
 
 class _LockstepEncoder(_SharedEncoder):
-    """Trains in one padded pass. With a pass for each length, workers would make different numbers and deadlock."""
+    """Trains in one pass. With passes cut by budget, workers would make different numbers and deadlock."""
 
     def forward(self, rows: Sequence[Sequence[int]]) -> Tensor:
-        return self._pool(rows, max(map(len, rows))) if torch.is_grad_enabled() else super().forward(rows)
+        return self.pool(rows) if torch.is_grad_enabled() else super().forward(rows)
