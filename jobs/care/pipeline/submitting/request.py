@@ -51,7 +51,8 @@ class JobRequest:
     def runtime_env(self) -> dict[str, Any]:
         """Not `working_dir`, which would upload whatever lies in the folder, transcripts included."""
         packages = [import_module(name).__path__[0] for name in ("care", "care_model")]
-        return {"py_modules": packages, "excludes": ["__pycache__", ".*"], "env_vars": self.variables}
+        # Ray also matches the package's own folder, as ".", so ".*" would leave out everything.
+        return {"py_modules": packages, "excludes": ["__pycache__", ".?*"], "env_vars": self.variables}
 
 
 def _locations(paths: Sequence[str], options: Mapping[str, Any]) -> Iterator[Location]:
