@@ -7,6 +7,7 @@ from typing import Any
 import ray
 from ray.data import DataContext, TaskPoolStrategy
 from ray.data._internal.execution import backpressure_policy as policies
+from ray.data._internal.execution.operators.task_pool_map_operator import TaskPoolMapOperator
 
 _LARGEST_CLUSTER_CPUS = 100_000
 _REFRESH_SECONDS = 2
@@ -25,7 +26,8 @@ class _InProportion(policies.BackpressurePolicy):
     _share, _measured_at = 0.0, -math.inf
 
     def can_add_input(self, op: Any) -> bool:
-        if (limit := op.get_max_concurrency_limit()) is None:
+        # An actor pool has a limit too, but Ray already fits that to the cluster.
+        if not isinstance(op, TaskPoolMapOperator) or (limit := op.get_max_concurrency_limit()) is None:
             return True
         if time.monotonic() - self._measured_at > _REFRESH_SECONDS:
             self._share, self._measured_at = _cpus() / _LARGEST_CLUSTER_CPUS, time.monotonic()
