@@ -21,6 +21,7 @@ from care.pipeline.teaching.settings import TeachingSettings
 from care.teachers.options import TeacherOptions
 from care.teachers.settings import choose_teacher
 from care.training.recipe import Recipe
+from support import kuberay
 
 ROOT = Path(__file__).parents[2]
 FOLDER = ROOT / "cluster"
@@ -55,13 +56,13 @@ def closed(schema):
 
 
 @pytest.mark.parametrize("name", JOBS)
-def test_a_job_fits_kuberays_crd(name):
-    if not (folder := os.environ.get("KUBERAY_CRDS")):
-        pytest.skip("KubeRay's CRDs are in no Python package; set KUBERAY_CRDS to its ray-operator/config/crd/bases")
+def test_a_job_fits_kuberays_api(name):
     job = manifest(name)
-    crd = yaml.safe_load(Path(folder, f"ray.io_{job['kind'].lower()}s.yaml").read_text())
-    (version,) = (one for one in crd["spec"]["versions"] if job["apiVersion"] == f"ray.io/{one['name']}")
-    jsonschema.validate(job, closed(version["schema"]["openAPIV3Schema"]))
+    jsonschema.validate(job, closed(kuberay.schema_of(job["kind"])))
+    if folder := os.environ.get("KUBERAY_CRDS"):
+        crd = yaml.safe_load(Path(folder, f"ray.io_{job['kind'].lower()}s.yaml").read_text())
+        (version,) = (one for one in crd["spec"]["versions"] if job["apiVersion"] == f"ray.io/{one['name']}")
+        jsonschema.validate(job, closed(version["schema"]["openAPIV3Schema"]))
 
 
 @pytest.mark.parametrize("name", JOBS)
