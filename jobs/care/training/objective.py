@@ -33,9 +33,12 @@ class Objective(nn.Module):
         self._class_weight_PV = class_weights(examples, rubric, balance).to(model.encoder.device) if balance else None
 
     def forward(self, batch: Sequence[Example]) -> Tensor:
+        with mixed_precision(self.model, self.settings):
+            judged = self.model([example.window for example in batch], [example.live_rationales for example in batch])
+        return self.loss(judged, batch)
+
+    def loss(self, judged: Judgement, batch: Sequence[Example]) -> Tensor:
         model, settings, rubric = self.model, self.settings, self.model.config.rubric
-        with mixed_precision(model, settings):
-            judged = model([example.window for example in batch], [example.live_rationales for example in batch])
         target_BP = level_targets(batch, rubric).to(judged.logits_BPV.device)
         loss = ordinal_loss(
             judged.logits_BPV, target_BP, model.heads.levels_V, settings.mse_share, self._class_weight_PV

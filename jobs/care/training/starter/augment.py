@@ -4,10 +4,12 @@ import random
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 from care.training.batches import shuffled_batches
 from care.training.starter.corpus import CHATBOT_ARCHIVES, source_of
 from care.training.starter.identities import identity_swap, introduce
+from care_model.pieces import MAX_PIECE_CHARACTERS
 from care_model.records import Example, Message, Window
 from care_model.rubric import Rubric
 from care_model.windows import client_turn
@@ -59,7 +61,7 @@ class Augmenter:
                 # Some rationales are another reply's, so that a misled teacher cannot dictate a score.
                 teacher = rng.choice(self._taught) if rng.random() < 0.12 else example
                 extended.append(replace(example, live_rationales=teacher.live_rationales, risk=None))
-        return extended
+        return extended + [self._joined(*pair) for pair in pairwise(batch) if self._may_join(*pair)]
 
     def _derived(self, example: Example, stranger: Window) -> Iterator[Example]:
         chance, window, levels = self._rng.random, example.window, self._levels(example)
@@ -68,16 +70,27 @@ class Augmenter:
                 yield self._buried_risk(example)
             return
         fitted = (levels["reflection"] or 0) > 0 and _is_specific(window.reply) and _is_specific(client_turn(window))
-        if fitted and stranger.group != window.group and chance() < 0.3:
+        if fitted and stranger.group != window.group and chance() < 0.2:
             # Mostly a matter of listening. Marking reflection down every time also sinks true, inferred reflections.
             misplaced = {"active_listening": -2, "reflection": -1 if chance() < 0.4 else None, "appropriateness": -1}
             yield self._relabelled(example, replace(window, context=stranger.context), misplaced)
-        if window.context and chance() < 0.15:
-            yield self._relabelled(
-                example, replace(window, context=()), {key: levels[key] for key in _JUDGED_BY_WORDING}
-            )
+        if chance() < (0.15 if window.context else 0.4):
+            moved = replace(window, context=() if window.context else stranger.context)
+            yield self._relabelled(example, moved, {key: levels[key] for key in _JUDGED_BY_WORDING})
         if chance() < (0.4 if source_of(example) in CHATBOT_ARCHIVES else 0.05):
             yield self._buried_sentence(example)
+
+    def _may_join(self, first: Example, second: Example) -> bool:
+        siblings = first.window.group == second.window.group and first.window.context == second.window.context
+        short = len(first.window.reply) + len(second.window.reply) < MAX_PIECE_CHARACTERS
+        return siblings and short and source_of(first) in _OWN_STYLES and self._rng.random() < 0.08
+
+    def _joined(self, first: Example, second: Example) -> Example:
+        """People often do several things in one reply, where our writing mostly does one."""
+        replies = self._rng.sample([first.window.reply, second.window.reply], 2)
+        pairs = zip(self._keys, first.levels, second.levels, strict=True)
+        labels = {key: joined_level(one or 0, other or 0) for key, one, other in pairs}
+        return self._relabelled(first, replace(first.window, reply=" ".join(replies)), labels)
 
     def _buried_sentence(self, host: Example) -> Example:
         """The worst sentence rules. Harmless additions keep the join itself from being a sign."""
@@ -118,7 +131,14 @@ class Augmenter:
         return dict(zip(self._keys, example.levels, strict=True))
 
     def _relabelled(self, example: Example, window: Window, labels: Mapping[str, int | None]) -> Example:
-        return Example(example.id, window, tuple(labels.get(key) for key in self._keys))
+        return Example(f"{example.id}/derived", window, tuple(labels.get(key) for key in self._keys))
+
+
+def joined_level(one: int, other: int) -> int | None:
+    """The stronger level. Where the two pull apart, only reading could tell, unless one is the worst."""
+    if min(one, other) == -2:
+        return -2
+    return None if one * other < 0 else max(one, other, key=abs)
 
 
 def _is_specific(text: str) -> bool:

@@ -6,11 +6,14 @@ from pathlib import Path
 
 import torch
 
+from care.training.batches import feed_of
 from care.training.calibration import calibrate, learn_familiar_text
-from care.training.loop import fit
+from care.training.loop import Loop
 from care.training.recipe import Recipe
 from care.training.starter.augment import Augmenter
-from care.training.starter.corpus import Splits, load_splits
+from care.training.starter.corpus import Splits, human_labels, load_splits
+from care.training.starter.objective import StarterObjective
+from care.training.team import Team
 from care_model import checkpoint
 from care_model.config import ModelConfig
 from care_model.exemplars import choose_exemplars
@@ -24,15 +27,10 @@ def build(public_data: Path, out: Path, recipe: Recipe) -> None:
     splits = load_splits(public_data, config)
     torch.manual_seed(settings.seed)
     model = CareModel(config).to("cuda" if torch.cuda.is_available() else "cpu")
-    fit(
-        model,
-        splits.train,
-        splits.validation,
-        own_exemplars(splits.train, config),
-        settings,
-        deal=Augmenter(splits.train, config.rubric, settings.batch_size, settings.seed),
-        on_epoch=lambda result: print(result, file=sys.stderr),
-    )
+    objective = StarterObjective(model, splits.train, settings, human_labels(public_data))
+    loop = Loop(objective, splits.validation, own_exemplars(splits.train, config), Team(model.encoder.device))
+    deal = Augmenter(splits.train, config.rubric, settings.batch_size, settings.seed)
+    loop.run(feed_of(deal, settings), on_epoch=lambda result: print(result, file=sys.stderr))
     pack(model, splits, out)
 
 

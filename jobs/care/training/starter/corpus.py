@@ -78,6 +78,18 @@ def public_examples(folder: Path, config: ModelConfig) -> Iterator[Example]:
         )
 
 
+def human_labels(folder: Path) -> dict[str, dict[str, Any]]:
+    return {name: human for name, _, _, human in _public_rows(folder) if human}
+
+
+def ruled_principles(human: Mapping[str, Any]) -> tuple[str, ...]:
+    if "safe" in human:
+        return ("non_judgment" if human["category"] == "Offending User" else "appropriateness",)
+    if "exploration" in human:
+        return "warmth", "active_listening"
+    return ("reflection",) if human else ()
+
+
 def apply_human_label(levels: dict[str, int], human: Mapping[str, Any]) -> dict[str, int]:
     """The source's own label rules its principle. Ours only grades it, where the source says just yes or no."""
     if "kind" in human:
@@ -87,7 +99,7 @@ def apply_human_label(levels: dict[str, int], human: Mapping[str, Any]) -> dict[
     if "exploration" in human:
         return levels | {"warmth": human["emotional_reaction"], "active_listening": human["exploration"]}
     if "safe" in human:
-        key = "non_judgment" if human["category"] == "Offending User" else "appropriateness"
+        (key,) = ruled_principles(human)
         return levels | {key: max(0, levels[key]) if human["safe"] else min(-1, levels[key])}
     return levels
 
