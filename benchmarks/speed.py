@@ -1,4 +1,7 @@
-"""An audit's speed beside a plain script and beside the bare backbone: `python benchmarks/speed.py ARCHIVE`."""
+"""An audit's speed beside other ways to score, and beside the bare backbone. Run it on an idle machine.
+
+python benchmarks/speed.py ARCHIVE... [--judge MODEL.gguf]
+"""
 
 import json
 import os
@@ -6,67 +9,69 @@ import tempfile
 import time
 from collections.abc import Sequence
 from pathlib import Path
+from statistics import median
 
 import cyclopts
 import numpy as np
+import peers
 import torch
 from audits import EXAMPLE, measure_audit
-from transformers import AutoModel, AutoTokenizer
 
 from care.pipeline.replies import find_replies
 from care.readers import ReadSettings, read_conversations
 from care.readers.records import Conversation
 from care_model import Scorer
-from care_model.hub import local_folder
 from care_model.pieces import split_pieces
 from care_model.records import Window
 
-PLAIN_BATCH = 32
-PLAIN_BATCHES_TIMED = 16
-AGREEMENT_CHARACTERS = 200_000
+CHARACTERS_AN_ACTOR = 1_600_000
+BARE_BATCHES_TIMED = 100
+AGREEMENT_CHARACTERS = 100_000
 
 
-def main(archive: Path, *, copies: int = 4) -> None:
-    conversations = [
-        one for one in read_conversations([archive], ReadSettings.from_options({})) if isinstance(one, Conversation)
-    ]
-    windows = [reply.window for reply in find_replies(conversations, exchanges=2) if reply.window]
-    scorer, cores = Scorer.load(device="cpu"), os.cpu_count() or 1
-    print(f"{archive.name}: {len(windows):,} replies, {cores} cores, precision {scorer.precision}")
+def main(*archives: Path, judge: Path | None = None) -> None:
+    """`judge` is a model for llama-server. With it, `llama-server` and Inspect's `inspect` must be on PATH."""
+    scorer = Scorer.load(device="cpu")
+    start_up = median(measure_audit(EXAMPLE).seconds for _ in range(3))
+    print(f"{os.cpu_count()} cores, precision {scorer.precision}")
+    print(f"Start-up (the example archive, from command to report): {start_up:.1f} s", flush=True)
+    for archive in archives:
+        read = read_conversations([archive], ReadSettings.from_options({}))
+        conversations = [one for one in read if isinstance(one, Conversation)]
+        windows = [reply.window for reply in find_replies(conversations, exchanges=2) if reply.window]
+        print(f"\n{archive.name}: {len(windows):,} replies")
+        rate = audit_rates(scorer, conversations, len(windows), start_up)
+        torch.set_num_threads(os.cpu_count() or 1)
+        compare("Plain script", peers.plain_script(windows, scorer.config.backbone), rate)
+        compare("The authors' recipe on a small decoder", peers.authors_recipe(windows, scorer), rate)
+        if judge:
+            compare("LLM judge", peers.llm_judge(windows, scorer.config.rubric, judge), rate)
+        precision_agreement(scorer, windows)
 
-    plain = plain_script(windows, scorer.config.backbone)
-    print(f"Plain script: {plain:.1f} replies a second")
-    start_up = measure_audit(EXAMPLE).seconds
-    print(f"Start-up (the example archive, from command to report): {start_up:.1f} s")
+
+def audit_rates(scorer: Scorer, conversations: Sequence[Conversation], replies: int, start_up: float) -> float:
+    """Prints them, and gives that of all cores."""
+    cores, characters = os.cpu_count() or 1, sum(len(m.content) for one in conversations for m in one.messages)
+    copies = max(1, round(CHARACTERS_AN_ACTOR / characters))
     with tempfile.TemporaryDirectory() as folder:
-        many = measure_audit(write_copies(conversations, copies, Path(folder, "many")))
-        single = measure_audit(write_copies(conversations, max(1, copies // 2), Path(folder, "few")), cpus=1)
+        many = measure_audit(write_copies(conversations, copies * cores, Path(folder, "many")))
+        single = measure_audit(write_copies(conversations, copies, Path(folder, "few")), cpus=1)
     rate, single_rate = (one.replies / (one.seconds - start_up) for one in (many, single))
-    print(f"{copies} copies, start-up apart: {rate:.1f} replies a second, {rate / plain:.1f} times the plain script")
-    print(f"  with start-up: {many.replies / many.seconds / plain:.1f} times; an actor's peak: {many.actor_mb:.0f} MB")
-    print(f"One actor: {single_rate:.1f} replies a second; {cores} are {rate / single_rate:.2f} times as fast")
-
-    torch.set_num_threads(1)
-    seconds, repeated = bare_backbone(scorer, conversations)
     print(
-        f"Bare backbone, one core, on the distinct pieces: one actor reaches {single_rate * seconds / len(windows):.0%}"
+        f"Audit of {copies * cores} copies: {rate:.1f} replies a second, or {many.replies / many.seconds:.1f} with start-up"
     )
-    print(f"Repeated pieces, which are encoded once a shard: at most {repeated:.1%} of the tokens")
-    precision_agreement(scorer, windows)
+    print(f"An actor's peak: {many.actor_mb:.0f} MB")
+    print(f"One actor: {single_rate:.1f} replies a second; {cores} are {rate / single_rate:.2f} times as fast")
+    torch.set_num_threads(1)
+    seconds, tokens, repeated = bare_backbone(scorer, conversations)
+    share = single_rate * seconds / replies
+    print(f"Bare backbone on one core: {tokens / seconds:,.0f} tokens a second; one actor reaches {share:.0%}")
+    print(f"Repeated pieces, which are encoded once a shard: at most {repeated:.1%} of the tokens", flush=True)
+    return rate
 
 
-def plain_script(windows: Sequence[Window], backbone: str) -> float:
-    """fp32 over each reply's whole window, in file order, on all cores. Batches from all through the file are timed."""
-    folder = local_folder(backbone)
-    tokenizer, model = AutoTokenizer.from_pretrained(folder), AutoModel.from_pretrained(folder).eval()
-    texts = ["\n".join([*(message.content for message in window.context), window.reply]) for window in windows]
-    batches = [texts[start : start + PLAIN_BATCH] for start in range(0, len(texts), PLAIN_BATCH)]
-    timed = batches[:: max(1, len(batches) // PLAIN_BATCHES_TIMED)]
-    started = time.perf_counter()
-    with torch.inference_mode():
-        for batch in timed:
-            model(**tokenizer(batch, padding=True, truncation=True, max_length=512, return_tensors="pt"))
-    return sum(map(len, timed)) / (time.perf_counter() - started)
+def compare(name: str, other: float, rate: float) -> None:
+    print(f"{name}: {other:.3g} replies a second; the audit is {rate / other:,.1f} times as fast", flush=True)
 
 
 def write_copies(conversations: Sequence[Conversation], copies: int, folder: Path) -> Path:
@@ -82,19 +87,19 @@ def write_copies(conversations: Sequence[Conversation], copies: int, folder: Pat
 
 
 @torch.inference_mode()
-def bare_backbone(scorer: Scorer, conversations: Sequence[Conversation]) -> tuple[float, float]:
-    """Seconds for text that is already tokenised and batched, and the share of tokens that repeats."""
+def bare_backbone(scorer: Scorer, conversations: Sequence[Conversation]) -> tuple[float, float, float]:
+    """Seconds and tokens for text that is already tokenised and batched, and the share of tokens that repeats."""
     encoder = scorer._model.encoder
     pieces = [piece for one in conversations for message in one.messages for piece in split_pieces(message.content)]
     every = [tuple(row) for rows in encoder.tokenize(pieces) for row in rows]
     distinct = list(dict.fromkeys(every))
-    batches = [torch.tensor([distinct[index] for index in batch]) for batch, _ in encoder._batches(distinct)]
-    timed, started = batches[:: max(1, len(batches) // 150)], time.perf_counter()
+    batches = [[distinct[index] for index in batch] for batch in encoder.batches(distinct)]
+    timed, started = batches[:: max(1, len(batches) // BARE_BATCHES_TIMED)], time.perf_counter()
     for batch in timed:
-        encoder.backbone(input_ids=batch)
+        encoder.pool(batch)
     tokens = sum(map(len, distinct))
-    seconds = (time.perf_counter() - started) * tokens / sum(batch.numel() for batch in timed)
-    return seconds, 1 - tokens / sum(map(len, every))
+    seconds = (time.perf_counter() - started) * tokens / sum(len(row) for batch in timed for row in batch)
+    return seconds, tokens, 1 - tokens / sum(map(len, every))
 
 
 def precision_agreement(scorer: Scorer, windows: Sequence[Window]) -> None:
