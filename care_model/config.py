@@ -42,6 +42,8 @@ class ModelConfig:
     lora_targets: tuple[str, ...] = ("q_proj", "k_proj", "v_proj", "o_proj")
     risk_threshold: float | None = None
     """Risk at or above this raises an alert. `None` means that the risk head was never trained."""
+    reads_live_rationales: bool = True
+    """False for a model that never met one in training."""
     notice: str = ""
     """One line on the model's standing, shown with every audit."""
 
@@ -50,6 +52,15 @@ class ModelConfig:
             raise CareError(
                 "A model needs exchanges of 0 or more, neighbours of 1 or more, "
                 "and a width that attention_heads divides."
+            )
+
+    def require_live_route(self) -> None:
+        if not self.use_rationales:
+            raise CareError("This model was trained without rationales. Leave out --teacher.")
+        if not self.reads_live_rationales:
+            raise CareError(
+                "This model never met a teacher's rationale in training, so one would only disturb its scores. "
+                "Leave out --teacher, or train the model with it."
             )
 
     @classmethod

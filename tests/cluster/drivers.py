@@ -83,4 +83,5 @@ def growth():
 
 if __name__ == "__main__":
     with ray_session(os.environ["RAY_ADDRESS"]):
-        print("\n" + json.dumps(globals()[sys.argv[1]](*sys.argv[2:])))
+        found = globals()[sys.argv[1]](*sys.argv[2:])
+    print("\nfound", json.dumps(found))

@@ -3,7 +3,6 @@
 import json
 import shutil
 import signal
-import time
 from pathlib import Path
 
 import pytest
@@ -13,6 +12,7 @@ import care
 from care.store.run import RunFolder
 from support.audits import chat, parts, rows, write_chats
 from support.labels import easy_records, write_records
+from support.waiting import wait_until
 
 pytestmark = pytest.mark.nodes
 
@@ -35,15 +35,7 @@ def job_id(stderr):
 def findings(cluster, driver):
     done = cluster.finish(driver)
     assert done.returncode == 0, done.stderr
-    return json.loads(done.stdout.splitlines()[-1])
-
-
-def wait_until(condition):
-    for _ in range(6000):
-        if condition():
-            return
-        time.sleep(0.05)
-    pytest.fail("it never happened")
+    return json.loads(done.stdout.partition("\nfound ")[2].splitlines()[0])
 
 
 def test_a_submitted_audit_waits_for_a_node_outlives_it_and_gives_an_undisturbed_runs_rows(

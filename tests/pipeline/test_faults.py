@@ -9,7 +9,6 @@ import subprocess
 import sys
 import tempfile
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -25,6 +24,7 @@ from care.pipeline.flow import Flow
 from care.store import location
 from care.store.location import Location
 from support.audits import chat, parts, rows, write_chats
+from support.waiting import wait_until
 
 MARKER = "zqxj-private-marker"
 
@@ -46,13 +46,6 @@ def assert_same_rows(run, expected):
     found = rows(run)
     assert [row["reply_id"] for row in found] == [row["reply_id"] for row in expected]
     assert [row["warmth_score"] for row in found] == pytest.approx([row["warmth_score"] for row in expected], abs=2e-3)
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 300
-    while not condition():
-        assert time.monotonic() < deadline, "gave up waiting"
-        time.sleep(0.02)
 
 
 def is_gone(process):

@@ -1,3 +1,5 @@
+from functools import partial
+
 import pytest
 
 import care
@@ -42,3 +44,17 @@ def test_the_teacher_learns_nothing_of_a_conversations_own_labels(train, fake_se
         first, second = (one for one in fake_server.questions if one["reply"] == record["messages"][1]["content"])
         assert first == second
     assert all(question["examples"] for question in fake_server.questions)
+
+
+def test_a_model_that_never_met_a_rationale_refuses_a_teacher(tiny_backbone, fake_server, example_archive, tmp_path):  # noqa: F811
+    labels, model = write_records(tmp_path / "labels.jsonl", RECORDS), str(tmp_path / "model")
+    bare = [f"model.backbone={tiny_backbone}", f"model.retriever={tiny_backbone}", "train.epochs=1"]
+    care.train(labels, out=model, set=bare)
+    audit = partial(care.audit, out=tmp_path / "run")
+    for command, source in ((audit, example_archive), (care.explain, example_archive), (care.evaluate, labels)):
+        with pytest.raises(care.CareError, match="never met"):
+            command(source, model=model, teacher="openai:any")
+    assert not fake_server.questions
+
+    care.train(labels, out=model, set=bare, teacher="openai:any")
+    assert care.explain(example_archive, model=model, teacher="openai:any").replies

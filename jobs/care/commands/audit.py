@@ -1,10 +1,9 @@
 """`care audit`."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, Unpack
 
-from care.commands.options import take_options, with_help_of
+from care.commands.options import input_names, take_options, with_help_of
 from care.commands.outcome import ExitCode
 from care.pipeline.teaching.options import TeachingOptions
 from care.readers.options import ReadOptions
@@ -163,11 +162,6 @@ def audit(
     principles = summarise_principles(settings.run, finished.manifest)
     failures = _failure_reasons(settings.run) if finished.manifest.counts.failed else []
     return AuditResult(str(settings.run.root), finished, principles, failures)
-
-
-def input_names(inputs: Sequence[object]) -> tuple[str, ...]:
-    """Python callers may also give paths, or one list."""
-    return tuple(str(name) for one in inputs for name in (one if isinstance(one, list | tuple) else [one]))
 
 
 def _failure_reasons(run: "RunFolder") -> list[tuple[str, int]]:

@@ -5,7 +5,7 @@ import sys
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, Unpack
 
-from care.commands.audit import input_names
+from care.commands.options import input_names
 from care.commands.outcome import ExitCode
 from care.teachers.options import TeacherOptions
 from care_model.config import Precision

@@ -130,8 +130,7 @@ def _explain(
     nearest = scorer.nearest_exemplars(windows)
     lessons: dict[int, Lesson] = dict.fromkeys(range(len(windows)), ())
     if teacher:
-        if not scorer.config.use_rationales:
-            raise CareError(f"The model {model.name} was trained without rationales. Leave out --teacher.")
+        scorer.config.require_live_route()
         announce(teacher)
         for wave in open_teacher(teacher, model.rubric).teach(list(map(Case, windows, nearest))):
             lessons |= wave

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
-from care.commands.audit import input_names
+from care.commands.options import input_names
 from care.commands.outcome import ExitCode
 from care.readers.options import ReadOptions
 from care_model.errors import CareError

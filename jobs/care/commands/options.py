@@ -1,11 +1,16 @@
-"""For a command whose keyword arguments join several groups of flags, each a TypedDict."""
+"""Arguments that commands share: input names, and groups of flags, each a TypedDict."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from docstring_parser import parse_from_object
 
 T = TypeVar("T", bound=type)
+
+
+def input_names(inputs: Sequence[object]) -> tuple[str, ...]:
+    """Python callers may also give paths, or one list."""
+    return tuple(str(name) for one in inputs for name in (one if isinstance(one, list | tuple) else [one]))
 
 
 def with_help_of(*groups: type) -> Callable[[T], T]:

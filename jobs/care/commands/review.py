@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from care.commands.audit import input_names
+from care.commands.options import input_names
 from care.commands.outcome import ExitCode
 from care_model.errors import CareError
 

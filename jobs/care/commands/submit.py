@@ -10,7 +10,8 @@ from urllib.parse import urlsplit
 
 from cyclopts import App, CycloptsError, Parameter
 
-from care.commands.audit import audit, input_names
+from care.commands.audit import audit
+from care.commands.options import input_names
 from care.commands.outcome import ExitCode
 from care.commands.train import train
 from care_model.errors import CareError

@@ -3,10 +3,11 @@
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Unpack
 
-from care.commands.audit import input_names
+from care.commands.options import input_names
 from care.commands.outcome import ExitCode
 from care.teachers.options import TeacherOptions
 from care_model.errors import CareError
@@ -124,7 +125,7 @@ def _run(job: "Job", workers: int, address: str | None) -> None:
         if workers == 1 and not (address or os.environ.get("RAY_ADDRESS")):
             train_here(job, tell)
             return
-        with ray_session(address):
+        with redirect_stdout(sys.stderr), ray_session(address):  # Ray reports a lost worker on stdout.
             from care.training.ray_train import scaling_for, train_on_ray
 
             wait_for(scaling_for(job, workers).resources_per_worker, f"{workers} training workers", workers)

@@ -1,7 +1,8 @@
 """An audit, from inputs to a reconciled run folder."""
 
+import sys
 from collections.abc import Callable, Collection
-from contextlib import ExitStack
+from contextlib import ExitStack, redirect_stdout
 from dataclasses import dataclass
 from functools import cache
 
@@ -62,6 +63,7 @@ def run_audit(settings: AuditSettings) -> Finished:
 
 
 def _start_ray(stack: ExitStack, found: Discovery, settings: AuditSettings) -> None:
+    stack.enter_context(redirect_stdout(sys.stderr))  # Ray reports a lost worker on stdout, which is for results.
     stack.enter_context(ray_session(settings.address))
     if can_grow():
         require_shared(settings.run.root, settings.model.name, (source.location for source in found.objects))

@@ -83,6 +83,7 @@ def judge_with_model(scorer: Scorer, examples: Sequence[Example], teacher: Teach
     windows, rubric = [example.window for example in examples], scorer.config.rubric
     lessons: Sequence[tuple[str, ...] | None] = []
     if teacher:
+        scorer.config.require_live_route()
         lessons = rationales_for(teacher, windows, scorer.nearest_exemplars(windows), rubric)
         examples, windows = _answered(examples, lessons, teacher), list(compress(windows, lessons))
     scores = scorer.score_windows(windows, list(filter(None, lessons)))

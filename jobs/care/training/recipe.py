@@ -18,7 +18,8 @@ from care_model.rubric import Principle, Rubric
 RECIPES = Path(__file__).with_name("recipes")
 DEFAULT_RECIPE = "fine-tune"
 
-_MODEL_TYPES = {one.name: one.type for one in fields(ModelConfig) if one.name not in ("rubric", "risk_threshold")}
+_NOT_SETTINGS = ("rubric", "risk_threshold", "reads_live_rationales")
+_MODEL_TYPES = {one.name: one.type for one in fields(ModelConfig) if one.name not in _NOT_SETTINGS}
 # A trained model's weights fit only its own values of these.
 _STRUCTURE = ("width", "attention_heads", "frozen_layers", "lora_rank", "lora_alpha", "lora_targets")
 

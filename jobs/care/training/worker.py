@@ -61,7 +61,12 @@ def run_job(job: Job, team: Team, feed: Feed, tell: Tell) -> None:
         calibrate(model, splits.validation)
     learn_familiar_text(model, splits.train, splits.validation)
     notice = f"This model learnt from {len(splits.train):,} labelled replies and is not clinically validated."
-    model.config = replace(model.config, notice=job.recipe.model.get("notice", notice))
+    taught = any(example.live_rationales for example in splits.train)
+    model.config = replace(
+        model.config,
+        notice=job.recipe.model.get("notice", notice),
+        reads_live_rationales=taught or (job.origin.start is not None and model.config.reads_live_rationales),
+    )
     folder.publish(model, seen, _record(job, model, team, progress, before), writes=team.rank == 0)
 
 

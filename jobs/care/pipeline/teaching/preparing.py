@@ -42,8 +42,7 @@ def check_teaching(settings: AuditSettings) -> None:
     """Refuse what cannot work, before the run folder is touched."""
     if (teaching := settings.teaching) is None:
         return
-    if not ModelConfig.read(model_folder(settings.model.name)).use_rationales:
-        raise CareError(f"The model {settings.model.name} was trained without rationales. Leave out --teacher.")
+    ModelConfig.read(model_folder(settings.model.name)).require_live_route()
     if teaching.teacher.kind == "vllm" and settings.runs_here:
         require_vllm()
     for run in _earlier_runs(teaching):
