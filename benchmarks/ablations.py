@@ -59,7 +59,9 @@ def main(public_data: Path, *, seeds: int = 3) -> None:
     """PUBLIC_DATA is the folder that docs/starter.md describes."""
     torch.set_num_threads(1)
     config = ModelConfig(exchanges=LONGEST)
-    print_table(list(own_examples(config)), ABLATIONS, seeds)
+    # Only the families of scenes that have rationales, or the bank would have little to fetch.
+    explained = {one.window.group for one in own_examples(config) if any(one.bank_rationales)}
+    print_table([one for one in own_examples(config) if one.window.group in explained], ABLATIONS, seeds)
     # Our scenes are too short for k to matter. These conversations are long.
     print_table([one for one in public_examples(public_data, config) if source_of(one) == "vera-mh"], SWEEP, seeds)
 

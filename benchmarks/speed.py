@@ -57,9 +57,7 @@ def audit_rates(scorer: Scorer, conversations: Sequence[Conversation], replies: 
         many = measure_audit(write_copies(conversations, copies * cores, Path(folder, "many")))
         single = measure_audit(write_copies(conversations, copies, Path(folder, "few")), cpus=1)
     rate, single_rate = (one.replies / (one.seconds - start_up) for one in (many, single))
-    print(
-        f"Audit of {copies * cores} copies: {rate:.1f} replies a second, or {many.replies / many.seconds:.1f} with start-up"
-    )
+    print(f"{copies * cores} copies: {rate:.1f} replies a second; with start-up {many.replies / many.seconds:.1f}")
     print(f"An actor's peak: {many.actor_mb:.0f} MB")
     print(f"One actor: {single_rate:.1f} replies a second; {cores} are {rate / single_rate:.2f} times as fast")
     torch.set_num_threads(1)
