@@ -21,6 +21,7 @@ from care.pipeline.replies import find_replies
 from care.readers import ReadSettings, read_conversations
 from care.readers.records import Conversation
 from care_model import Scorer
+from care_model.allocator import keep_freed_memory
 from care_model.pieces import split_pieces
 from care_model.records import Window
 
@@ -31,6 +32,7 @@ AGREEMENT_CHARACTERS = 100_000
 
 def main(*archives: Path, judge: Path | None = None) -> None:
     """`judge` is a model for llama-server. With it, `llama-server` and Inspect's `inspect` must be on PATH."""
+    keep_freed_memory()
     scorer = Scorer.load(device="cpu")
     start_up = median(measure_audit(EXAMPLE).seconds for _ in range(3))
     print(f"{os.cpu_count()} cores, precision {scorer.precision}")

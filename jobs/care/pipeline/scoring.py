@@ -13,6 +13,7 @@ from care.pipeline.tables import alerts_table, exemplars_table, scores_table, te
 from care.store.models import describe_model, model_folder
 from care.teachers.engine import Fault
 from care.teachers.teacher import Lesson
+from care_model.allocator import keep_freed_memory
 from care_model.errors import CareError
 
 if TYPE_CHECKING:
@@ -58,6 +59,7 @@ def load_scorer(settings: AuditSettings, pool: Pool) -> "Scorer":
 
     if describe_model(settings.model.name).digest != settings.model.digest:
         raise CareError(f"A worker sees a different model at {settings.model.name}. Put it where all nodes share it.")
+    keep_freed_memory()
     torch.set_num_threads(max(1, int(pool.cpus)))
     device = "cuda" if pool.gpus and torch.cuda.is_available() else "cpu"
     return Scorer.load(model_folder(settings.model.name), precision=settings.precision, device=device)

@@ -16,6 +16,7 @@ from care.training.record import EpochResult, Progress
 from care.training.settings import TrainSettings
 from care.training.snapshots import Snapshots, TrainingState
 from care.training.team import Team
+from care_model.allocator import keep_freed_memory
 from care_model.errors import CareError
 from care_model.loss import MASKED, ordinal_loss
 from care_model.model import CareModel
@@ -53,6 +54,7 @@ class Loop:
             self.model.encoder.backbone.gradient_checkpointing_enable({"use_reentrant": False})
         self._objective = team.synchronise(objective)
         self._state = TrainingState(self.model, make_optimizer(self.model, self.settings), best_weights={})
+        keep_freed_memory()
         torch.manual_seed(self.settings.seed)
         self._refresh_bank()
         self.progress = (snapshots and snapshots.restore(self._state)) or Progress()
