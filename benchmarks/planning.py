@@ -101,7 +101,8 @@ def routing_seconds(layout: Layout, objects: int, source: StoredObject, run: Run
 
 def seconds_a_result(tasks: int, shards_a_task: int | None = None) -> float:
     """Of the first pass, or with `shards_a_task` of the second. The steps do nothing, and start-up is left out."""
-    from care.pipeline.flow import Flow, Pool
+    from care.pipeline.flow import Flow
+    from care.pipeline.pools import Pool
 
     flow = Flow.of(range(tasks)).through_tasks(lambda task: range(shards_a_task or 1), 1)
     if shards_a_task:

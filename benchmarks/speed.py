@@ -26,6 +26,7 @@ from care_model.pieces import split_pieces
 from care_model.records import Window
 
 CHARACTERS_AN_ACTOR = 1_600_000
+ON_RAY = ("--address", "local")
 BARE_BATCHES_TIMED = 100
 AGREEMENT_CHARACTERS = 100_000
 
@@ -34,9 +35,9 @@ def main(*archives: Path, judge: Path | None = None) -> None:
     """`judge` is a model for llama-server. With it, `llama-server` and Inspect's `inspect` must be on PATH."""
     keep_freed_memory()
     scorer = Scorer.load(device="cpu")
-    start_up = median(measure_audit(EXAMPLE).seconds for _ in range(3))
+    example, start_up = (median(measure_audit(EXAMPLE, flags).seconds for _ in range(3)) for flags in ((), ON_RAY))
     print(f"{os.cpu_count()} cores, precision {scorer.precision}")
-    print(f"Start-up (the example archive, from command to report): {start_up:.1f} s", flush=True)
+    print(f"The example archive, from command to report: {example:.1f} s, or {start_up:.1f} s through Ray", flush=True)
     for archive in archives:
         read = read_conversations([archive], ReadSettings.from_options({}))
         conversations = [one for one in read if isinstance(one, Conversation)]

@@ -3,7 +3,6 @@
 import gc
 import logging
 import pickle
-import traceback
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -17,7 +16,8 @@ from ray.exceptions import RayError
 
 from care.pipeline.capacity import wait_for
 from care.pipeline.cluster import can_grow
-from care_model.errors import CareError
+from care.pipeline.failures import without_text
+from care.pipeline.pools import Pool
 
 Step = Callable[[Any], Iterable[Any]]
 """Takes a record and gives any number of records."""
@@ -26,16 +26,6 @@ Step = Callable[[Any], Iterable[Any]]
 _ONE_RECORD_A_BLOCK = 1
 _SHUFFLE_BLOCK_BYTES = 16 << 20
 _SCHEMA = pa.schema([("group", pa.string()), ("record", pa.large_binary())])
-
-
-@dataclass(frozen=True)
-class Pool:
-    """Actors for one stage. The pool starts at `size` and grows with the cluster, up to `limit`."""
-
-    size: int
-    limit: int
-    cpus: float
-    gpus: float = 0
 
 
 @dataclass(frozen=True)
@@ -129,7 +119,7 @@ class _Actor:
         try:
             self._step = make_step()
         except Exception as error:
-            stopped = _stopped(error)
+            stopped = _Stopped(without_text(error))
             self._step = lambda record: [stopped]
         gc.freeze()
         gc.enable()
@@ -144,17 +134,7 @@ def _apply(step: Step, records: Iterable[Any], group_of: Callable[[Any], str] | 
             for result in [record] if isinstance(record, _Stopped) else step(record):
                 yield _row(result, group_of(result) if group_of else "")
         except Exception as error:
-            yield _row(_stopped(error))
-
-
-def _stopped(error: Exception) -> _Stopped:
-    if isinstance(error, CareError):
-        return _Stopped(error)
-    if isinstance(error, OSError):
-        return _Stopped(OSError(str(error)))
-    # Any other message might quote a transcript, so only the place is kept.
-    place = "".join(traceback.format_tb(error.__traceback__))
-    return _Stopped(RuntimeError(f"A worker raised {type(error).__name__} at:\n{place}"))
+            yield _row(_Stopped(without_text(error)))
 
 
 def _row(record: Any, group: str = "") -> pa.Table:

@@ -10,6 +10,7 @@ from care.pipeline import folder
 from care.pipeline.chunks import reply_count
 from care.pipeline.cluster import can_grow, ray_session
 from care.pipeline.index import Indexer
+from care.pipeline.lone_shard import can_score_here, score_here
 from care.pipeline.nodes import require_shared
 from care.pipeline.plan import Plan
 from care.pipeline.receipts import read_receipts, total
@@ -115,6 +116,9 @@ def _score(
     pending: Collection[str], done: Counts, routes: Routes, settings: AuditSettings, need_ray: Callable[[], None]
 ) -> Spending | None:
     local_folder(settings.model.backbone)  # One download, and one clear error, before actors race for it.
+    if can_score_here(pending, routes, settings):
+        score_here(pending, routes, settings)
+        return None
     need_ray()
     if settings.teaching:
         from care.pipeline.teaching.stages import teach_shards

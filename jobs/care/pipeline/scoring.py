@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from care.pipeline.flow import Pool
+from care.pipeline.pools import Pool
 from care.pipeline.receipts import Receipt
 from care.pipeline.replies import find_replies
 from care.pipeline.settings import AuditSettings

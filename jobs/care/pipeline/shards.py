@@ -60,6 +60,12 @@ def whole_shard(parts: list[Parcel], settings: ReadSettings, masked: bool) -> li
     return [Shard(parts[0].shard, conversations, assembled.duplicates)]
 
 
+def direct_shards(delivery: Delivery, settings: ReadSettings, masked: bool) -> Iterator[Shard]:
+    """For shards that lie within one chunk."""
+    for parcel in parcels(delivery, settings):
+        yield from whole_shard([parcel], settings, masked)
+
+
 def _masked(conversation: Conversation) -> Conversation:
     from care.readers.redaction import redact  # Its libraries would slow the start of every worker.
 

@@ -1,6 +1,6 @@
 """The passes that run on Ray Data. Importing this imports Ray, so do it only inside `ray_session`."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from functools import partial, reduce
 
 from care.pipeline.flow import Flow
@@ -8,10 +8,10 @@ from care.pipeline.index import Indexer
 from care.pipeline.plan import Findings, ReadTask
 from care.pipeline.pools import cluster_cpus, reader_count, scoring_pool
 from care.pipeline.progress import progress_bar
-from care.pipeline.routes import Delivery, Routes
+from care.pipeline.routes import Routes
 from care.pipeline.scoring import ShardScorer
 from care.pipeline.settings import AuditSettings
-from care.pipeline.shards import Shard, parcels, whole_shard
+from care.pipeline.shards import direct_shards, parcels, whole_shard
 
 
 def index_tasks(tasks: Sequence[ReadTask], indexer: Indexer) -> list[tuple[str, Findings]]:
@@ -35,14 +35,10 @@ def read_shards(names: Collection[str], routes: Routes, settings: AuditSettings)
     """A flow of `Shard`s. Only those whose conversations are spread over several chunks are shuffled."""
     flows = []
     if direct := routes.deliveries(names, gathered=False):
-        flows.append(Flow.of(direct).through_tasks(partial(_direct_shards, settings=settings), reader_count()))
+        read_whole = partial(direct_shards, settings=settings.reading, masked=settings.redact)
+        flows.append(Flow.of(direct).through_tasks(read_whole, reader_count()))
     if spread := routes.deliveries(names, gathered=True):
         read = partial(parcels, settings=settings.reading)
         merge = partial(whole_shard, settings=settings.reading, masked=settings.redact)
         flows.append(Flow.of(spread).through_tasks(read, cluster_cpus(), lambda parcel: parcel.shard).gathered(merge))
     return reduce(Flow.joined_with, flows)
-
-
-def _direct_shards(delivery: Delivery, settings: AuditSettings) -> Iterator[Shard]:
-    for parcel in parcels(delivery, settings.reading):
-        yield from whole_shard([parcel], settings.reading, settings.redact)

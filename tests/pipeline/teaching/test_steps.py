@@ -9,7 +9,7 @@ import pytest
 
 import care
 from care.cli import main
-from care.pipeline.flow import Pool
+from care.pipeline.pools import Pool
 from care.pipeline.settings import AuditSettings
 from care.pipeline.shards import Shard
 from care.pipeline.teaching.preparing import PaidFor

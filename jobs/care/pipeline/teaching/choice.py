@@ -9,7 +9,7 @@ import duckdb
 import pyarrow as pa
 import pyarrow.dataset as ds
 
-from care.pipeline.flow import Pool
+from care.pipeline.pools import Pool
 from care.pipeline.replies import find_replies
 from care.pipeline.scoring import ShardDone, load_scorer
 from care.pipeline.settings import AuditSettings

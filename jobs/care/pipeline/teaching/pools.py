@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from care.pipeline.flow import Pool
+from care.pipeline.pools import Pool
 from care.pipeline.teaching.settings import TeachingSettings
 from care.teachers.vllm_engine import GPU_SHARE
 from care_model.config import Precision

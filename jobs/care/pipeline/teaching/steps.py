@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from care.pipeline.flow import Pool
+from care.pipeline.pools import Pool
 from care.pipeline.replies import find_replies
 from care.pipeline.scoring import ShardDone, ShardScorer, load_scorer
 from care.pipeline.settings import AuditSettings
