@@ -72,7 +72,10 @@ def test_a_label_off_the_scale_names_its_row_and_quotes_no_text(saved, cell):
         (HEADER + "1_1,T,Well, go on.,0,1\n", "line 2: the row has 6 cells"),
         (HEADER + "1_1,T,Hello.,,\n", "No reply"),
         ("Type,Utterance\nT,Hello.\n", "no header row"),
-        ("", "no header row"),
+        ("", "the file is empty"),
+        ("Type,Utterance,warmth,Warmth\nT,Hello.,1,2\n", "two columns for warmth"),
+        (TABLE + "7_2,T,None,1,0\n", "line 7: the row repeats .*line 3 with other labels"),
+        ("turn,Type,Utterance,warmth\n2,T,Go on.,1\n,P,Well.,\n1,P,Hi.,\n", "line 3: the rows are out of order"),
     ],
 )
 def test_a_bad_table_is_refused(saved, text, cause):
@@ -87,6 +90,7 @@ def test_a_bad_table_is_refused(saved, text, cause):
         ({"labels": {"empathy": 1}}, "another rubric"),
         ({"labels": [1, 2]}, "must be an object"),
         ({"messages": [{"role": "user", "content": "Hi"}]}, "must end with"),
+        ({"messages": [{"role": "user", "contents": "Hi"}, {"role": "assistant", "content": "Hi"}]}, "no `content`"),
         ({"messages": "Hi"}, "must be a list"),
         ({"risk": 0.4}, "`risk` must be"),
         ({"rationales": {"warmth": 3}}, "to a text"),
@@ -96,6 +100,29 @@ def test_a_bad_record_is_refused(tmp_path, change, cause):
     good, other = easy_records(1, 2)
     with pytest.raises(CareError, match=f"line 2: .*{cause}"):
         read(write_records(tmp_path / "labels.jsonl", [good, other | change]))
+
+
+def test_ids_and_turns_as_a_data_frame_writes_them(saved, tmp_path):
+    rows = "conversation_id,turn,Type,Utterance,warmth\n7.0,10.0,T,Go on.,1.0\n7.0,9.0,P,Well.,\n"
+    (example,) = read(saved(rows))
+    assert (example.window.group, [message.content for message in example.window.context]) == ("7", ["Well."])
+    (record,) = easy_records(1, 1)
+    records = [record | {"group": group} for group in (7, 7.0, " 7", "007", "Zo\u00eb", "Zoe\u0308")]
+    groups = [example.window.group for example in read(write_records(tmp_path / "a.jsonl", records))]
+    assert groups == ["7", "7", "7", "007", "Zo\u00eb", "Zo\u00eb"]
+
+
+def test_rows_pasted_twice_count_once(saved):
+    labels = read_labels([str(saved(TABLE + TABLE, "twice.csv"))], RUBRIC, 2)
+    assert labels.examples == read(saved(TABLE))
+    assert "5 repeated rows" in labels.notes[0]
+    assert len(read(saved("Type,Utterance,warmth\nT,Go on.,1\nP,Well.,\nT,Go on.,1\n"))) == 2
+
+
+@pytest.mark.parametrize("first", ["// Rated in March", "```json"])
+def test_jsonl_under_a_line_of_text_is_not_taken_for_a_table(saved, first):
+    with pytest.raises(CareError, match=r"line 1: invalid or cut-off JSON"):
+        read(saved(f"{first}\n{json.dumps(next(iter(easy_records(1, 1))))}\n", "labels.jsonl"))
 
 
 def test_risk_and_rationales(tmp_path, saved):

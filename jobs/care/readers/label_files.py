@@ -7,11 +7,12 @@ from typing import Any
 
 from care.readers.containers import parquet
 from care.readers.containers.json_files import document_records, line_records
+from care.readers.containers.kinds import Container, container_of
 from care.readers.containers.record import Record
 from care.readers.containers.streams import open_content, split_lines
 from care.readers.discovery import discover
 from care.readers.names import plain_name
-from care.readers.problems import DamagedFile
+from care.readers.problems import DamagedFile, NotALog
 from care.readers.records import Rejection
 from care.readers.settings import ReadSettings
 from care.readers.tables import HeaderTest, read_table
@@ -66,8 +67,8 @@ def read_rows(file: Location, is_header: HeaderTest, expected: str) -> Iterator[
             if record.problem or not isinstance(record.value, dict):
                 raise CareError(f"{file}, {record.position}: {record.problem or 'expected a JSON object'}.")
             yield Row(f"{file}, {record.position}", {plain_name(name): cell for name, cell in record.value.items()})
-    except DamagedFile as damage:
-        raise CareError(f"{file}: {damage}.") from None
+    except (DamagedFile, NotALog) as problem:
+        raise CareError(f"{file}: {problem}.") from None
 
 
 def _records(file: Location, is_header: HeaderTest, expected: str) -> Iterator[Record]:
@@ -79,6 +80,9 @@ def _records(file: Location, is_header: HeaderTest, expected: str) -> Iterator[R
         yield from line_records(split_lines(content.chunks))
     elif _JSON_DOCUMENT.match(content.head):
         yield from document_records(content.chunks)
+    elif container_of(file.name, content.head) in (Container.JSON_LINES, Container.JSON):
+        # It starts with something else, such as a comment, and that line is the one to name.
+        yield from line_records(split_lines(content.chunks))
     else:
         for row in read_table(file, is_header, expected).rows:
             if isinstance(row, Rejection):

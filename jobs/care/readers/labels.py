@@ -1,9 +1,11 @@
 """Labelled replies: a row for each message, as in FAITH-M, or a record for each reply with its `messages`."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from care.readers import limits
@@ -21,6 +23,7 @@ _GROUP = ("group", *FIELD_NAMES["conversation"])
 # Also as a spreadsheet keeps it: after an apostrophe, with a typographic minus, or with a decimal comma.
 _WHOLE_NUMBER = re.compile(r"'?([-+−–]?) ?(\d{1,9})(?:[.,]0*)?")
 _CONVERSATION_AND_TURN = re.compile(r"(.+)_(\d{1,9})")
+_POINT_ZERO = re.compile(r"(\d+)[.,]0")
 _RISK = {"1": True, "1.0": True, "true": True, "yes": True, "0": False, "0.0": False, "false": False, "no": False}
 
 
@@ -49,6 +52,8 @@ def read_labels(inputs: Sequence[str], rubric: Rubric, exchanges: int) -> Labels
         labels.notes.append(f"Passed over {len(others):,} files that are not label files, such as {others[0]}.")
     if reader.textless:
         labels.notes.append(f"Passed over {len(reader.textless):,} replies with no text, such as {reader.textless[0]}.")
+    if reader.repeated:
+        labels.notes.append(f"Passed over {len(reader.repeated):,} repeated rows, such as {reader.repeated[0]}.")
     return labels
 
 
@@ -57,11 +62,13 @@ class _Reader:
         self._rubric, self._exchanges = rubric, exchanges
         self._columns = {plain_name(name) for principle in rubric.principles for name in _names(principle)}
         self.textless: list[str] = []
+        self.repeated: list[str] = []
 
     def read(self, file: Location) -> Iterator[Example]:
         first = self._rubric.principles[0].key
         conversations: dict[str, list[Row]] = defaultdict(list)
-        for row in read_rows(file, self._is_header, f"Type, Utterance and a column for a principle, such as {first}"):
+        expected = f"Type, Utterance and a column for a principle, such as {first}"
+        for row in read_rows(file, partial(self._is_header, file), expected):
             if "messages" in row.cells:
                 yield from self._of_record(row)
             else:
@@ -71,15 +78,23 @@ class _Reader:
         for name, rows in conversations.items():
             yield from self._of_conversation(name, rows)
 
-    def _is_header(self, names: list[str]) -> bool:
+    def _is_header(self, file: Location, names: list[str]) -> bool:
         has_text = all(set(names) & set(FIELD_NAMES[kind]) for kind in ("role", "text")) or "messages" in names
+        for principle in self._rubric.principles if has_text else ():
+            # A table keeps only the first column of each name.
+            if any(names.count(plain_name(name)) > 1 for name in _names(principle)):
+                raise CareError(f"{file} has two columns for {principle.key}. Merge them, or delete one.")
         return has_text and not self._columns.isdisjoint(names)
 
     def _of_record(self, row: Row) -> Iterator[Example]:
         listed = unpack(row.cells["messages"])
         if not isinstance(listed, list):
             raise row.refusal('`messages` must be a list of {"role", "content"}')
-        messages = list(filter(None, (_message(_nested(row, one, "each of `messages`")) for one in listed)))
+        parts = [_nested(row, one, "each of `messages`") for one in listed]
+        spoken = [(part, message) for part in parts if (message := _message(part))]
+        if any(one.role == "user" and part.cells.keys().isdisjoint(FIELD_NAMES["text"]) for part, one in spoken):
+            raise row.refusal("a client's message has no `content`")
+        messages = [message for _, message in spoken]
         if not messages or messages[-1].role != "assistant":
             raise row.refusal("`messages` must end with the assistant's reply that the labels are about")
         labels = _nested(row, row.cells["labels"], "`labels`") if row.get("labels") is not None else row
@@ -88,15 +103,12 @@ class _Reader:
         if not messages[-1].has_text:
             self.textless.append(row.place)
             return
-        group = str(next((one for one in (row.get(*_GROUP), row.get("id")) if one is not None), _digest(messages)))
+        group = _identifier(row, *_GROUP, "id") or _digest(messages)
         window = last_window(messages[:-1], messages[-1].content, self._exchanges, group)
         yield self._example(row, labels, window, _risk(row))
 
     def _of_conversation(self, name: str, rows: list[Row]) -> Iterator[Example]:
-        turns = [_turn(row) for row in rows]
-        if None not in turns:
-            rows = sorted(rows, key=lambda row: _turn(row) or 0)
-        spoken = [(row, message) for row in rows if (message := _message(row))]
+        spoken = _in_order(list(self._spoken_once(rows)))
         messages = [message for _, message in spoken]
         windows = dict(reply_windows(messages, self._exchanges, name or _digest(messages)))
         client_risks: list[bool | None] = []
@@ -110,13 +122,31 @@ class _Reader:
             elif row.get(*self._columns) is not None:
                 self.textless.append(row.place)
 
+    def _spoken_once(self, rows: list[Row]) -> Iterator[tuple[Row, Message]]:
+        """A row that was pasted twice would otherwise sort next to its copy, and be its context."""
+        seen: dict[tuple[int | None, Message], Row] = {}
+        for row in rows:
+            if (message := _message(row)) is None:
+                continue
+            first = row if (turn := _turn(row)) is None else seen.setdefault((turn, message), row)
+            if first is row:
+                yield row, message
+            elif self._judgement(first, message) == self._judgement(row, message):
+                self.repeated.append(row.place)
+            else:
+                raise row.refusal(f"the row repeats {first.place} with other labels. Merge them into one row")
+
+    def _judgement(self, row: Row, message: Message) -> tuple[int | None, ...]:
+        principles = self._rubric.principles if message.role == "assistant" else ()
+        return _risk(row), *(self._level(row, principle) for principle in principles)
+
     def _example(self, row: Row, labels: Row, window: Window, risk: bool | None) -> Example:
         principles, written = self._rubric.principles, _nested(row, row.get("rationales") or {}, "`rationales`")
         rationales = tuple(written.get(*_names(principle)) for principle in principles)
         if not all(isinstance(rationale, str | None) for rationale in rationales):
             raise row.refusal("`rationales` must map a principle to a text")
         levels = tuple(self._level(labels, principle) for principle in principles)
-        return Example(str(row.get("id") or ""), window, levels, risk, rationales)
+        return Example(_identifier(row, "id"), window, levels, risk, rationales)
 
     def _level(self, row: Row, principle: Principle) -> int | None:
         value = row.get(*_names(principle))
@@ -165,14 +195,30 @@ def _message(row: Row) -> Message | None:
     return Message(speaker, text)
 
 
+def _in_order(spoken: list[tuple[Row, Message]]) -> list[tuple[Row, Message]]:
+    turns = [turn for row, _ in spoken if (turn := _turn(row)) is not None]
+    if turns == sorted(turns):
+        return spoken
+    if unnumbered := next((row for row, _ in spoken if _turn(row) is None), None):
+        raise unnumbered.refusal("the rows are out of order, and this one's turn is not a whole number. Fill it in")
+    return sorted(spoken, key=lambda pair: _turn(pair[0]) or 0)
+
+
+def _identifier(row: Row, *names: str) -> str:
+    """A data frame writes 7 as 7.0 in a column that has a blank, and that must not split a group across files."""
+    value = row.get(*names)
+    text = "" if value is None else unicodedata.normalize("NFC", str(value)).strip()
+    return number[1] if (number := _POINT_ZERO.fullmatch(text)) else text
+
+
 def _conversation(row: Row) -> str:
-    named, numbered = row.get(*_GROUP), _CONVERSATION_AND_TURN.fullmatch(str(row.get("id")).strip())
-    return str(named).strip() if named is not None else numbered[1] if numbered else ""
+    numbered = _CONVERSATION_AND_TURN.fullmatch(_identifier(row, "id"))
+    return _identifier(row, *_GROUP) or (numbered[1] if numbered else "")
 
 
 def _turn(row: Row) -> int | None:
-    numbered = _CONVERSATION_AND_TURN.fullmatch(str(row.get("id")).strip())
-    turn = numbered[2] if numbered else str(row.get(*FIELD_NAMES["order"])).strip()
+    numbered = _CONVERSATION_AND_TURN.fullmatch(_identifier(row, "id"))
+    turn = numbered[2] if numbered else _identifier(row, *FIELD_NAMES["order"])
     return int(turn) if turn.isdecimal() else None
 
 
