@@ -71,7 +71,8 @@ def test_an_ambiguous_date_is_not_guessed(read, write):
 
 def test_other_tables_are_read_with_their_lines(write):
     sheet = Location.of(write("sheet.csv", 'Ratings\n\nReply ID;Level\n"a\nb";1\nc\n'))
-    table = read_table(sheet, lambda names: "replyid" in names)
-    assert [(row.line, row.get("reply_id"), row.get("level")) for row in table.rows] == [(4, "a\nb", "1"), (6, "c", "")]
+    table = read_table(sheet, lambda names: "replyid" in names, "a reply id")
+    rows = [(row.line, row.cells) for row in table.rows]
+    assert rows == [(4, {"replyid": "a\nb", "level": "1"}), (6, {"replyid": "c"})]
     with pytest.raises(CareError, match="no header row with a rater"):
         read_table(sheet, lambda names: "rater" in names, "a rater")

@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 from care.readers import limits
+from care.readers.cells import CONVERSATION_AND_TURN, read_level
 from care.readers.containers.json_values import unpack
 from care.readers.label_files import Row, find_label_files, read_rows
 from care.readers.names import FIELD_NAMES, SPEAKERS, plain_name
@@ -20,9 +21,6 @@ from care_model.rubric import Principle, Rubric
 from care_model.windows import last_window, reply_windows
 
 _GROUP = ("group", *FIELD_NAMES["conversation"])
-# Also as a spreadsheet keeps it: after an apostrophe, with a typographic minus, or with a decimal comma.
-_WHOLE_NUMBER = re.compile(r"'?([-+−–]?) ?(\d{1,9})(?:[.,]0*)?")
-_CONVERSATION_AND_TURN = re.compile(r"(.+)_(\d{1,9})")
 _POINT_ZERO = re.compile(r"(\d+)[.,]0")
 _RISK = {"1": True, "1.0": True, "true": True, "yes": True, "0": False, "0.0": False, "false": False, "no": False}
 
@@ -152,8 +150,7 @@ class _Reader:
         value = row.get(*_names(principle))
         if value is None:
             return None
-        number = _WHOLE_NUMBER.fullmatch(str(value).strip())
-        level = int(number[2]) * (1 if number[1] in ("", "+") else -1) if number else None
+        level = read_level(str(value))
         if level not in self._rubric.levels:
             # Only a number is quoted: a shifted cell may hold the transcript.
             shown = "" if level is None else f", {level},"
@@ -212,12 +209,12 @@ def _identifier(row: Row, *names: str) -> str:
 
 
 def _conversation(row: Row) -> str:
-    numbered = _CONVERSATION_AND_TURN.fullmatch(_identifier(row, "id"))
+    numbered = CONVERSATION_AND_TURN.fullmatch(_identifier(row, "id"))
     return _identifier(row, *_GROUP) or (numbered[1] if numbered else "")
 
 
 def _turn(row: Row) -> int | None:
-    numbered = _CONVERSATION_AND_TURN.fullmatch(_identifier(row, "id"))
+    numbered = CONVERSATION_AND_TURN.fullmatch(_identifier(row, "id"))
     turn = numbered[2] if numbered else _identifier(row, *FIELD_NAMES["order"])
     return int(turn) if turn.isdecimal() else None
 

@@ -18,3 +18,4 @@ DECOMPRESSION_RATIO = 200
 """A compressed file or a Parquet row group may grow by DECOMPRESSED_BYTES, plus this many bytes for each byte read."""
 
 RECORD_TOO_LARGE = f"the record is larger than the limit of {RECORD_BYTES // MIB} MiB"
+TOO_DEEP = f"the record is nested deeper than the limit of {NESTING} levels"

@@ -15,8 +15,6 @@ from care.readers.records import Rejection
 from care.store.location import Location
 from care_model.errors import CareError
 
-__all__ = ["HeaderTest", "Table", "TableRow", "find_table", "plain_name", "read_table"]
-
 HeaderTest = Callable[[list[str]], bool]
 """Gets the cells of a row, each through `plain_name`."""
 
@@ -34,10 +32,6 @@ class TableRow:
     cells: dict[str, str] = field(repr=False)
     """By the `plain_name` of the column, exactly as written. A short row lacks its last columns."""
 
-    def get(self, *columns: str) -> str:
-        """The cell of the first of these columns that the row has, however it is spelled; else empty."""
-        return next((self.cells[name] for name in map(plain_name, columns) if name in self.cells), "")
-
 
 @dataclass(frozen=True)
 class Table:
@@ -48,7 +42,7 @@ class Table:
     """Streams once, without empty rows and repeats of the header."""
 
 
-def read_table(location: Location, is_header: HeaderTest, expected: str = "the expected columns") -> Table:
+def read_table(location: Location, is_header: HeaderTest, expected: str) -> Table:
     """Raises CareError, naming what was `expected`, if the file is missing or has no such header."""
     if location.stat() is None:
         raise CareError(f"{location} does not exist or is not a file. Check the path.")

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from care.readers.tables import plain_name
+from care.readers.names import plain_name
 from care_model.records import Message, Window
 from care_model.rubric import Rubric
 from care_model.windows import turn_distances

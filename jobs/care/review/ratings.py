@@ -1,21 +1,19 @@
 """Turn the cells of returned sheets into ratings, or say which cells are wrong."""
 
-import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from openpyxl.utils import get_column_letter
 
-from care.readers.tables import plain_name
+from care.readers.cells import read_level
+from care.readers.names import plain_name
 from care.review import layout
 from care.review.reading import Grid
 from care.store.reviews import Rating, Sheet
 from care_model.errors import CareError
 from care_model.rubric import Rubric
 
-# Also as typed or as a spreadsheet formats it: +2, 2.0, 2,00, '-1, or a typographic minus.
-_LEVEL = re.compile(r"'?(?:\+|(?P<minus>[-\u2212\u2013]))?\s*(?P<size>\d{1,6})(?:[.,]0{1,2})?")
 _LONGEST_NAME = 100
 
 
@@ -122,8 +120,7 @@ class RatingParser:
 
     def _levels(self, grid: Grid, columns: _Columns, row: _Row) -> Iterator[tuple[str, int]]:
         for key, column in columns.principles.items():
-            match = _LEVEL.fullmatch(row[column])
-            if match and (level := int(match["size"]) * (-1 if match["minus"] else 1)) in self._rubric.levels:
+            if (level := read_level(row[column])) is not None and level in self._rubric.levels:
                 yield key, level
             elif row[column]:
                 allowed = ", ".join(map(str, self._rubric.levels))

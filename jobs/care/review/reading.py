@@ -9,8 +9,9 @@ from typing import Any
 
 from openpyxl import load_workbook
 
+from care.readers.names import plain_name
 from care.readers.records import Rejection
-from care.readers.tables import plain_name, read_table
+from care.readers.tables import read_table
 from care.review import layout
 from care.store.location import Location
 from care_model.errors import CareError

@@ -41,7 +41,7 @@ def document_records(chunks: Iterable[bytes]) -> Iterator[Record]:
                 pieces.append(piece)
             depth += (bracket in (b"{", b"[")) - (bracket in (b"}", b"]"))
             if depth > limits.RECORD_VALUES:
-                raise DamagedFile(f"the record is nested deeper than the limit of {limits.NESTING} levels")
+                raise DamagedFile(limits.TOO_DEEP)
             if not depth:
                 index += 1
                 content = b"".join(pieces) if size <= limits.RECORD_BYTES else None
@@ -55,7 +55,7 @@ def document_records(chunks: Iterable[bytes]) -> Iterator[Record]:
         elif bracket in (b"[", b"]"):
             in_array = bracket == b"["
     if depth > limits.NESTING:
-        raise DamagedFile(f"the record is nested deeper than the limit of {limits.NESTING} levels")
+        raise DamagedFile(limits.TOO_DEEP)
     if depth or in_array:
         raise DamagedFile("the JSON is cut off, or a quote or bracket is not closed")
 

@@ -8,8 +8,6 @@ import msgspec
 from care.readers import limits
 from care.readers.problems import BadRecord
 
-_TOO_DEEP = f"the record is nested deeper than the limit of {limits.NESTING} levels"
-
 
 def decode_json(content: bytes) -> Any:
     """Every string in the result is valid Unicode."""
@@ -22,9 +20,9 @@ def decode_json(content: bytes) -> Any:
         except (msgspec.DecodeError, UnicodeDecodeError):
             value = _decode_leniently(content)
     except RecursionError:
-        raise BadRecord(_TOO_DEEP) from None
+        raise BadRecord(limits.TOO_DEEP) from None
     if brackets > limits.NESTING and _is_too_deep(value):
-        raise BadRecord(_TOO_DEEP)
+        raise BadRecord(limits.TOO_DEEP)
     return value
 
 

@@ -1,18 +1,17 @@
 """Tables with one message a row, in any container."""
 
 import math
-import re
 from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
+from care.readers.cells import CONVERSATION_AND_TURN
 from care.readers.formats.fields import Fields, label
 from care.readers.formats.messages import read_message
 from care.readers.formats.parsed import Place, Row
 from care.readers.problems import BadRecord
 
 _FAITH_M_COLUMNS = {"id", "type", "utterance"}
-_FAITH_M_ID = re.compile(r"(.+)_(\d{1,9})")
 
 
 def read_row(fields: Fields, place: Place) -> Iterator[Row]:
@@ -24,7 +23,7 @@ def read_row(fields: Fields, place: Place) -> Iterator[Row]:
     if "conversation" in fields.layout.fields:
         if conversation is None:
             raise BadRecord("the row has no conversation id")
-    elif fields.layout.keys.keys() >= _FAITH_M_COLUMNS and (parts := _FAITH_M_ID.fullmatch(row_id or "")):
+    elif fields.layout.keys.keys() >= _FAITH_M_COLUMNS and (parts := CONVERSATION_AND_TURN.fullmatch(row_id or "")):
         conversation, order = parts[1], float(parts[2])
     if order is None and not isinstance(message.time, datetime):
         order = _number(fields.get("time"))
