@@ -59,7 +59,7 @@ class Timing:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--shape", choices=SHAPES, action="append", help="by default, both")
-    parser.add_argument("--processes", type=int, default=2, help="that share the card, as an audit's actors do")
+    parser.add_argument("--processes", type=int, help="that share the card; by default as many as in an audit")
     parser.add_argument("--replies", type=int, default=5000, help="in one call; about a shard's worth")
     parser.add_argument("--compile", action="store_true", help="with torch.compile, to see whether it pays")
     parser.add_argument("--peak", type=float, default=989, help="dense bf16 TFLOPS; by default an H100 SXM's")
@@ -79,11 +79,11 @@ def main() -> None:
 
 def measure(name: str, options: argparse.Namespace) -> list[Timing]:
     shape = SHAPES[name] | ({"num_hidden_layers": options.layers} if options.layers else {})
-    context = multiprocessing.get_context("spawn")
-    with TemporaryDirectory() as folder, context.Manager() as manager, context.Pool(options.processes) as pool:
+    context, processes = multiprocessing.get_context("spawn"), options.processes or (2 if name == "starter" else 1)
+    with TemporaryDirectory() as folder, context.Manager() as manager, context.Pool(processes) as pool:
         write_backbone(folder, shape, options.device)
-        ready = manager.Barrier(options.processes)
-        return pool.starmap(time_scoring, [(folder, options, ready)] * options.processes, chunksize=1)
+        ready = manager.Barrier(processes)
+        return pool.starmap(time_scoring, [(folder, options, ready)] * processes, chunksize=1)
 
 
 def time_scoring(backbone: str, options: argparse.Namespace, ready: Any) -> Timing:

@@ -76,7 +76,7 @@ class Encoder(nn.Module):
     def forward(self, rows: Sequence[Sequence[int]]) -> Tensor:
         """One fp32 state for each row of token ids."""
         batches = list(self.batches(rows))
-        states_NH = torch.cat([self._encode([rows[index] for index in batch]) for batch in batches])
+        states_NH = torch.cat([self.pool_or_split([rows[index] for index in batch]) for batch in batches])
         order_N = torch.tensor([index for batch in batches for index in batch], device=self.device)
         return states_NH[order_N.argsort()]
 
@@ -119,14 +119,15 @@ class Encoder(nn.Module):
         hidden_BTH = self.backbone(input_ids=ids_BT, attention_mask=mask_BT if padded else None).last_hidden_state
         return (hidden_BTH * mask_BT[..., None]).sum(1, dtype=torch.float32) / lengths_B[:, None]
 
-    def _encode(self, rows: Sequence[Sequence[int]]) -> Tensor:
+    def pool_or_split(self, rows: Sequence[Sequence[int]]) -> Tensor:
+        """In halves, where one pass runs out of memory."""
         try:
             return self.pool(rows)
         except torch.OutOfMemoryError:
             if len(rows) == 1 or torch.is_grad_enabled():
                 raise
         half = len(rows) // 2
-        return torch.cat([self._encode(rows[:half]), self._encode(rows[half:])])
+        return torch.cat([self.pool_or_split(rows[:half]), self.pool_or_split(rows[half:])])
 
     @property
     def _packs(self) -> bool:

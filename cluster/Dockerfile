@@ -14,6 +14,8 @@ COPY jobs /source/jobs
 COPY care_model /source/care_model
 RUN pip install --no-cache-dir "/source[${EXTRAS}]" "ray==${RAY_VERSION}"
 
+# NVIDIA's runtime mounts the driver only into an image that asks for it.
+ENV NVIDIA_VISIBLE_DEVICES=all NVIDIA_DRIVER_CAPABILITIES=compute,utility
 ENV RAY_USAGE_STATS_ENABLED=0 HF_HUB_DISABLE_TELEMETRY=1 VLLM_NO_USAGE_STATS=1
 RUN useradd --create-home --uid 1000 ray
 USER 1000

@@ -25,9 +25,11 @@ docker:
 head_node_type: head
 available_node_types:
   head:
-    resources: {CPU: 0} # It runs the driver and no actors.
+    resources: {CPU: 0} # It runs the driver, and no scorer or trainer.
     node_config:
       InstanceType: m6i.2xlarge
+      # Needs Docker and NVIDIA's driver and toolkit, as the Deep Learning Base GPU AMI (Ubuntu) has them.
+      ImageId: &image ami-00000000000000000
       # Needs the buckets, the EC2 calls that start and end nodes, and iam:PassRole for care-worker.
       IamInstanceProfile: {Name: care-head}
       BlockDeviceMappings: &disk
@@ -39,6 +41,7 @@ available_node_types:
     resources: {CPU: 8, GPU: 1}
     node_config:
       InstanceType: g6.2xlarge
+      ImageId: *image
       InstanceMarketOptions: {MarketType: spot}
       IamInstanceProfile: {Name: care-worker} # Needs only the buckets.
       BlockDeviceMappings: *disk

@@ -18,7 +18,7 @@ spec:
       enableInTreeAutoscaling: true
       autoscalerOptions: {version: v2, idleTimeoutSeconds: 120}
       headGroupSpec:
-        rayStartParams: {num-cpus: "0"} # It runs the driver and no actors.
+        rayStartParams: {num-cpus: "0"} # It runs the driver, and no scorer or trainer.
         template:
           spec:
             serviceAccountName: care

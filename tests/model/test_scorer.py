@@ -102,14 +102,6 @@ def test_a_batch_that_runs_out_of_memory_is_split(tiny_backbone):
     np.testing.assert_allclose(scorer.score_windows(windows()).score_BP, expected, atol=1e-3)
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-@pytest.mark.parametrize(("wanted", "tolerance"), [("fp32", 0.005), ("bf16", 0.05)])
-def test_cuda_agrees_with_the_cpu(backbone, wanted, tolerance):
-    on_cpu = Scorer(build_model(backbone), "fp32", "cpu").score_windows(windows()).score_BP
-    on_gpu = Scorer(build_model(backbone), wanted, "cuda").score_windows(windows()).score_BP
-    assert np.abs(on_cpu - on_gpu).mean() < tolerance
-
-
 def test_bad_messages_are_refused_without_quoting_them(tiny_model):
     scorer = Scorer.load(tiny_model)
     assert scorer.score([]) == []

@@ -28,7 +28,7 @@ def build_backbone(folder, model_type="bert"):
     tokenizer.train_from_iterator([example.window.reply for example in labelled_examples()], trainer)
     PreTrainedTokenizerFast(tokenizer_object=tokenizer, pad_token="<pad>", eos_token="<end>").save_pretrained(folder)
     shape = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2}
-    if model_type != "bert":
+    if model_type not in ("bert", "mpnet"):
         shape |= {"num_key_value_heads": 1, "head_dim": 16, "bos_token_id": 1, "eos_token_id": 1}
     torch.manual_seed(0)
     config = AutoConfig.for_model(

@@ -8,7 +8,7 @@ from care.training.loop import fit
 from care.training.objective import Objective, class_weights, level_targets
 from care.training.settings import TrainSettings
 from care_model.errors import CareError
-from support.models import build_model, labelled_examples
+from support.models import build_backbone, build_model, labelled_examples
 
 PLAIN = TrainSettings(epochs=2, batch_size=7, learning_rate=1e-3, dropout=False, bf16=False)
 
@@ -21,6 +21,11 @@ def losses(backbone, **changes):
 def test_accumulation_and_gradient_checkpointing_change_nothing(tiny_backbone):
     saving = losses(tiny_backbone, micro_batch_size=2, gradient_checkpointing=True)
     assert saving == pytest.approx(losses(tiny_backbone), rel=1e-4)
+
+
+def test_a_backbone_without_gradient_checkpointing_is_refused_plainly(tmp_path):
+    with pytest.raises(CareError, match="no gradient checkpointing"):
+        losses(build_backbone(tmp_path, "mpnet"), gradient_checkpointing=True)
 
 
 def test_it_stops_early_and_keeps_the_best_epoch(tiny_backbone):

@@ -5,6 +5,7 @@ import logging
 import pickle
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -50,18 +51,20 @@ class Flow:
         with DataContext.current(context):
             return cls(ray.data.from_blocks([_row(record) for record in records]))
 
-    def through_tasks(self, step: Step, at_once: int, group_of: Callable[[Any], str] | None = None) -> "Flow":
-        """Tasks reserve no CPU, because actors that hold every core would starve them."""
+    def through_tasks(
+        self, step: Step, at_once: int | None = None, group_of: Callable[[Any], str] | None = None
+    ) -> "Flow":
+        """One task on each free CPU. Beside actors that hold every core, give `at_once`: those tasks reserve none."""
 
         def run(batch: pa.Table) -> Iterator[pa.Table]:
             return _apply(step, _records(batch), group_of)
 
         compute = TaskPoolStrategy(size=at_once)
-        if can_grow():
+        if at_once and can_grow():
             from care.pipeline.elastic import growing_tasks
 
             compute = growing_tasks(at_once, self.dataset.context)
-        return Flow(self.dataset.map_batches(run, batch_format="pyarrow", compute=compute, num_cpus=0))
+        return Flow(self.dataset.map_batches(run, batch_format="pyarrow", compute=compute, num_cpus=int(not at_once)))
 
     def gathered(self, merge: Step) -> "Flow":
         """Give `merge` each group as a list. This runs at once, because a shuffle needs the cores that actors hold."""
@@ -74,7 +77,8 @@ class Flow:
 
         self.dataset.context.target_max_block_size = _SHUFFLE_BLOCK_BYTES
         merged = self.dataset.groupby("group").map_groups(run, batch_format="pyarrow")
-        ready = merged.repartition(target_num_rows_per_block=1).materialize()
+        with _resumable():
+            ready = merged.repartition(target_num_rows_per_block=1).materialize()
         ready.context.target_max_block_size = _ONE_RECORD_A_BLOCK
         return Flow(ready)
 
@@ -85,10 +89,11 @@ class Flow:
         if pool.gpus and can_grow():
             wait_for({"CPU": pool.cpus, "GPU": pool.gpus}, f"a node with {pool.gpus:g} GPUs free")
         compute = ActorPoolStrategy(
-            min_size=1, initial_size=pool.size, max_size=pool.limit, max_tasks_in_flight_per_actor=2
+            min_size=pool.size if pool.size == pool.limit else 1,
+            initial_size=pool.size,
+            max_size=pool.limit,
+            max_tasks_in_flight_per_actor=2,
         )
-        if pool.size == pool.limit:
-            compute = ActorPoolStrategy(size=pool.size, max_tasks_in_flight_per_actor=2)
         return Flow(
             self.dataset.map_batches(
                 _Actor,
@@ -102,14 +107,20 @@ class Flow:
         )
 
     def results(self) -> Iterator[Any]:
-        try:
+        with _resumable():
             for batch in self.dataset.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
                 for record in _records(batch):
                     if isinstance(record, _Stopped):
                         raise record.error
                     yield record
-        except RayError as error:
-            raise OSError(f"Ray gave up ({type(error).__name__}). Run the same command again to continue.") from error
+
+
+@contextmanager
+def _resumable() -> Iterator[None]:
+    try:
+        yield
+    except RayError as error:
+        raise OSError(f"Ray gave up ({type(error).__name__}). Run the same command again to continue.") from error
 
 
 class _Actor:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from care.pipeline import folder
+from care.pipeline.capacity import wait_for
 from care.pipeline.chunks import reply_count
 from care.pipeline.cluster import can_grow, ray_session
 from care.pipeline.index import Indexer
@@ -120,6 +121,9 @@ def _score(
         score_here(pending, routes, settings)
         return None
     need_ray()
+    if can_grow():
+        # The workers may have been let go since the index was made, and the kind of scorer is chosen by who is there.
+        wait_for({"CPU": 1}, "a free CPU")
     if settings.teaching:
         from care.pipeline.teaching.stages import teach_shards
 

@@ -4,10 +4,13 @@ from dataclasses import dataclass
 
 from care.pipeline.cluster import can_grow
 from care_model.config import Precision
+from care_model.hub import local_folder
 
 # Tokenising and building tables keep one process from filling a card.
 _SCORERS_A_GPU = 2
-# Reading is tens of times faster than scoring.
+# A backbone of this size on disk fills a card by itself, and a second copy might not fit.
+_LARGE_BACKBONE_BYTES = 1 << 30
+# Reading is tens of times faster than scoring on a CPU.
 _CPUS_A_READER = 8
 
 
@@ -21,20 +24,21 @@ class Pool:
     gpus: float = 0
 
 
-def cluster_cpus() -> int:
-    return max(1, _total("CPU"))
+def is_large(backbone: str) -> bool:
+    weights = local_folder(backbone).glob("model*.safetensors")
+    return sum(file.stat().st_size for file in weights) > _LARGE_BACKBONE_BYTES
 
 
 def reader_count() -> int:
-    return max(1, cluster_cpus() // _CPUS_A_READER)
+    return max(1, _total("CPU") // _CPUS_A_READER, _total("GPU"))
 
 
-def scoring_pool(shards: int, precision: Precision) -> Pool:
+def scoring_pool(shards: int, precision: Precision, large: bool = False) -> Pool:
     """On GPUs where the cluster has them. On CPUs, one process a core is faster than one process on many."""
-    gpus = _total("GPU")
+    gpus, sharing = _total("GPU"), 1 if large else _SCORERS_A_GPU
     on_gpus = gpus > 0 and precision != "int8"
-    size = min(shards, cluster_cpus(), gpus * _SCORERS_A_GPU if on_gpus else shards)
-    return Pool(size, shards if can_grow() else size, cpus=1, gpus=1 / _SCORERS_A_GPU if on_gpus else 0)
+    size = min(shards, max(1, _total("CPU")), gpus * sharing if on_gpus else shards)
+    return Pool(size, shards if can_grow() else size, cpus=1, gpus=1 / sharing if on_gpus else 0)
 
 
 def _total(resource: str) -> int:

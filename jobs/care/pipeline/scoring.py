@@ -23,11 +23,13 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class ShardDone:
     name: str
+    wasted_gpu: bool
+    """The actor held a GPU and could not use it."""
 
 
 class ShardScorer:
     def __init__(self, settings: AuditSettings, pool: Pool) -> None:
-        self._settings, self._scorer = settings, load_scorer(settings, pool)
+        self._settings, self._scorer, self._wastes_gpu = settings, load_scorer(settings, pool), wastes_gpu(pool)
 
     def __call__(self, shard: Shard, lessons: Mapping[str, Lesson] | None = None) -> list[ShardDone]:
         """`lessons` are by reply id. A reply without one is scored with the bank."""
@@ -48,7 +50,13 @@ class ShardScorer:
         run.part("alerts", shard.name).publish_table(alerts)
         # Last, because a shard's scores being there is what marks it done.
         run.part("scores", shard.name).publish_table(Receipt.of(shard, table, alerts).attached_to(table))
-        return [ShardDone(shard.name)]
+        return [ShardDone(shard.name, self._wastes_gpu)]
+
+
+def wastes_gpu(pool: Pool) -> bool:
+    import torch
+
+    return bool(pool.gpus) and not torch.cuda.is_available()
 
 
 def load_scorer(settings: AuditSettings, pool: Pool) -> "Scorer":

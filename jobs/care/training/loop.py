@@ -9,7 +9,7 @@ from contextlib import nullcontext
 import torch
 
 from care.analysis.metrics import Predictions
-from care.training.batches import Deal, Feed, Step, epoch_rng, feed_of, shuffled_batches
+from care.training.batches import Feed, Step, epoch_rng, feed_of, shuffled_batches
 from care.training.calibration import held_out_logits
 from care.training.objective import Objective, level_targets, mixed_precision, truth_of
 from care.training.record import EpochResult, Progress
@@ -30,13 +30,12 @@ def fit(
     exemplars: Sequence[Exemplar],
     settings: TrainSettings,
     *,
-    deal: Deal | None = None,
     on_epoch: Callable[[EpochResult], None] = lambda result: None,
 ) -> list[EpochResult]:
     """Train `model` in place, in this process, and leave it as it was after its best epoch."""
-    deal = deal or (lambda epoch: shuffled_batches(examples, settings.batch_size, epoch_rng(settings, epoch)))
+    feed = feed_of(lambda epoch: shuffled_batches(examples, settings.batch_size, epoch_rng(settings, epoch)), settings)
     loop = Loop(Objective(model, examples, settings), validation, exemplars, Team(model.encoder.device))
-    return loop.run(feed_of(deal, settings), on_epoch=on_epoch).history
+    return loop.run(feed, on_epoch=on_epoch).history
 
 
 class Loop:
@@ -51,6 +50,8 @@ class Loop:
         self.model, self.settings = objective.model, objective.settings
         self._validation, self._exemplars, self._team, self._snapshots = validation, exemplars, team, snapshots
         if self.settings.gradient_checkpointing:
+            if not self.model.encoder.backbone.supports_gradient_checkpointing:
+                raise CareError("This backbone has no gradient checkpointing. Lower train.micro_batch_size instead.")
             self.model.encoder.backbone.gradient_checkpointing_enable({"use_reentrant": False})
         self._objective = team.synchronise(objective)
         self._state = TrainingState(self.model, make_optimizer(self.model, self.settings), best_weights={})

@@ -31,7 +31,9 @@ _RESERVED_SHARE = 0.5
 
 def train_on_ray(job: Job, workers: int, tell: Tell) -> None:
     """Ray must be running."""
-    events, outcome = Queue(actor_options={"num_cpus": 0}), Future[None]()
+    # On the driver's node, because a spot node would take the queue with it.
+    here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
+    events, outcome = Queue(actor_options={"num_cpus": 0, "label_selector": here}), Future[None]()
     with TemporaryDirectory(prefix="care-train-", ignore_cleanup_errors=True) as scratch:
         trainer = _trainer(job, workers, events, scratch)
         # In the main thread, Ray Train would take Ctrl-C for itself and exit 0.
@@ -68,6 +70,7 @@ def _trainer(job: Job, workers: int, events: Queue, scratch: str) -> TorchTraine
 
 
 def _is_one_machine() -> bool:
+    """No other machine can join a Ray that is on loopback, whoever started it."""
     return ip_address(ray.util.get_node_ip_address()).is_loopback
 
 

@@ -73,7 +73,7 @@ class ShardedTeam(ReplicatedTeam):
         from torch.distributed.fsdp import fully_shard
 
         backbone, mesh = model.encoder.backbone, dist.init_device_mesh(self.device.type, (self.size,))
-        layers = [module for module in backbone.modules() if type(module).__name__ in backbone._no_split_modules]
+        layers = max((module for module in backbone.modules() if isinstance(module, nn.ModuleList)), key=len)
         for module in (*layers, backbone):
             fully_shard(module, mesh=mesh, reshard_after_forward=True)
         model.encoder.__class__ = _LockstepEncoder
@@ -112,7 +112,7 @@ class _SharedEncoder(Encoder):
         for start in range(0, len(batches), workers):
             # A worker left without a batch still makes a pass, since a sharded backbone needs all of them for each.
             batch = batches[min(start + rank, len(batches) - 1)]
-            states = self.pool([rows[index] for index in batch])
+            states = self.pool_or_split([rows[index] for index in batch])
             if start + rank < len(batches):
                 states_NH[batch] = states
         dist.all_reduce(states_NH)
@@ -124,3 +124,6 @@ class _LockstepEncoder(_SharedEncoder):
 
     def forward(self, rows: Sequence[Sequence[int]]) -> Tensor:
         return self.pool(rows) if torch.is_grad_enabled() else super().forward(rows)
+
+    def pool_or_split(self, rows: Sequence[Sequence[int]]) -> Tensor:
+        return self.pool(rows)

@@ -10,8 +10,9 @@ from care_model.errors import CareError
 NODES = st.lists(st.fixed_dictionaries({"CPU": st.integers(1, 16), "GPU": st.integers(0, 8)}), min_size=1, max_size=4)
 
 
-def pools(teacher, nodes, shards=100, precision="auto", **options):
-    return teaching_pools(shards, precision, TeachingSettings(TeacherSettings.parse(teacher, options)), nodes, True)
+def pools(teacher, nodes, shards=100, precision="auto", large=False, **options):
+    teaching = TeachingSettings(TeacherSettings.parse(teacher, options))
+    return teaching_pools(shards, precision, teaching, nodes, True, large)
 
 
 @given(st.sampled_from(["openai:m", "vllm:m"]), NODES, st.integers(1, 100), st.sampled_from(["auto", "int8"]))
@@ -38,3 +39,10 @@ def test_tensor_parallel_engines_get_whole_gpus_of_one_node():
     assert (wide.teachers.size, wide.teachers.gpus, wide.scorers.gpus) == (3, 2, 0)
     with pytest.raises(CareError, match="the most on one is 4"):
         pools("vllm:m", nodes, tensor_parallel=6)
+
+
+def test_a_large_backbone_shares_a_gpu_with_no_engine():
+    node = [{"CPU": 8, "GPU": 1}]
+    assert pools("openai:m", node, large=True).scorers.gpus == 0.5
+    with pytest.raises(CareError, match="too large to share a GPU"):
+        pools("vllm:m", node, large=True)

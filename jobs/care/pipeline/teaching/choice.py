@@ -11,7 +11,7 @@ import pyarrow.dataset as ds
 
 from care.pipeline.pools import Pool
 from care.pipeline.replies import find_replies
-from care.pipeline.scoring import ShardDone, load_scorer
+from care.pipeline.scoring import ShardDone, load_scorer, wastes_gpu
 from care.pipeline.settings import AuditSettings
 from care.pipeline.shards import Shard
 from care.pipeline.teaching.settings import TeachingSettings
@@ -26,7 +26,7 @@ _PRIORITY = "if(risk >= $threshold::FLOAT, 2 + risk::DOUBLE, coalesce(uncertaint
 
 class FirstPass:
     def __init__(self, settings: AuditSettings, pool: Pool) -> None:
-        self._settings, self._scorer = settings, load_scorer(settings, pool)
+        self._settings, self._scorer, self._wastes_gpu = settings, load_scorer(settings, pool), wastes_gpu(pool)
 
     def __call__(self, shard: Shard) -> list[ShardDone]:
         replies = find_replies(shard.conversations, self._settings.model.exchanges)
@@ -35,7 +35,7 @@ class FirstPass:
         columns = [pa.array(values, from_pandas=True) for values in (scores.uncertainty_B, scores.risk_B)]
         table = pa.table([list(windows), *columns], schema=FIRST_PASS_SCHEMA)
         first_pass_part(self._settings.run, shard.name).publish_table(table)
-        return [ShardDone(shard.name)]
+        return [ShardDone(shard.name, self._wastes_gpu)]
 
 
 @dataclass(frozen=True)

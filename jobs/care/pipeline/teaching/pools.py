@@ -21,13 +21,23 @@ class TeachingPools:
 
 
 def teaching_pools(
-    shards: int, precision: Precision, teaching: TeachingSettings, nodes: Sequence[Mapping[str, float]], can_grow: bool
+    shards: int,
+    precision: Precision,
+    teaching: TeachingSettings,
+    nodes: Sequence[Mapping[str, float]],
+    can_grow: bool,
+    large_backbone: bool = False,
 ) -> TeachingPools:
     """`nodes` gives each node's resources."""
     gpus_by_node = [int(node.get("GPU", 0)) for node in nodes]
     teachers = _teachers(shards, teaching, gpus_by_node, can_grow)
     # An engine that spans several GPUs needs them whole.
     if any(gpus_by_node) and precision != "int8" and teachers.gpus < 1:
+        if large_backbone and teachers.gpus:
+            raise CareError(
+                "This model's backbone is too large to share a GPU with a vLLM engine. Run `vllm serve` on GPUs "
+                "outside the Ray cluster, and give --teacher openai:MODEL with OPENAI_BASE_URL."
+            )
         pool = Pool(1, min(shards, sum(gpus_by_node)), cpus=0, gpus=round((1 - teachers.gpus) / 2, 2))
         return TeachingPools(pool, teachers, pool)
     cpus = int(sum(node.get("CPU", 0) for node in nodes))

@@ -8,11 +8,10 @@ import ray
 
 from care.pipeline.cluster import can_grow
 from care.pipeline.flow import Flow
-from care.pipeline.pools import reader_count, scoring_pool
-from care.pipeline.progress import progress_bar
+from care.pipeline.pools import is_large, reader_count, scoring_pool
 from care.pipeline.routes import Routes
 from care.pipeline.settings import AuditSettings
-from care.pipeline.stages import read_shards
+from care.pipeline.stages import read_shards, shard_progress
 from care.pipeline.teaching.choice import Choice, FirstPass, first_pass_part, passed_shards
 from care.pipeline.teaching.pools import teaching_pools
 from care.pipeline.teaching.preparing import PaidFor
@@ -35,17 +34,17 @@ def teach_shards(
     if teaching.teacher.generates:
         taught = _generated(fetched, len(pending), paid_for.own.recipe, settings, teaching)
     else:
-        pool = scoring_pool(len(pending), settings.precision)
+        pool = scoring_pool(len(pending), settings.precision, is_large(settings.model.backbone))
         reported = fetched.through_tasks(report_missing, reader_count())
         taught = reported.through_actors(partial(TaughtScorer, settings, pool), pool)
 
     usage = Usage()
-    with progress_bar("Teaching", sum(routes.replies_by_shard[name] for name in pending), "replies") as advance:
+    with shard_progress("Teaching", pending, routes) as note:
         for result in taught.results():
             usage += result.usage
             if result.done is None:
                 return Spending(usage, teaching.cost(usage), out_of_budget=True)
-            advance(routes.replies_by_shard[result.done.name])
+            note(result.done)
     return Spending(usage, teaching.cost(usage))
 
 
@@ -54,16 +53,16 @@ def _first_pass(pending: Collection[str], routes: Routes, settings: AuditSetting
     for stale in passed - routes.replies_by_shard.keys():
         first_pass_part(settings.run, stale).delete()
     if names := set(pending) - passed:
-        pool = scoring_pool(len(names), settings.precision)
+        pool = scoring_pool(len(names), settings.precision, is_large(settings.model.backbone))
         flow = read_shards(names, routes, settings).through_actors(partial(FirstPass, settings, pool), pool)
-        with progress_bar("Choosing", sum(routes.replies_by_shard[name] for name in names), "replies") as advance:
+        with shard_progress("Choosing", names, routes) as note:
             for done in flow.results():
-                advance(routes.replies_by_shard[done.name])
+                note(done)
 
 
 def _generated(fetched: Flow, shards: int, recipe: str, settings: AuditSettings, teaching: TeachingSettings) -> Flow:
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-    pools = teaching_pools(shards, settings.precision, teaching, nodes, can_grow())
+    pools = teaching_pools(shards, settings.precision, teaching, nodes, can_grow(), is_large(settings.model.backbone))
     budget = math.inf if teaching.token_budget is None else teaching.token_budget / pools.teachers.limit
     return (
         fetched.through_actors(partial(Retriever, settings, pools.retrievers), pools.retrievers)
