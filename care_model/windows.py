@@ -1,5 +1,6 @@
-"""Which earlier messages the model sees with a reply."""
+"""What the model sees of a reply, and which earlier messages with it."""
 
+import re
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -7,6 +8,12 @@ from care_model.records import Message, Window
 
 # Without a bound, a long run of messages from one side would cost quadratic time.
 MAX_MESSAGES_A_TURN = 8
+_INLINE_REASONING = re.compile(r"\A\s*<(think|thinking)>.*?</\1>\s*", re.DOTALL)
+
+
+def without_reasoning(reply: str) -> str:
+    """The client never saw what a model thought before it answered."""
+    return _INLINE_REASONING.sub("", reply, count=1)
 
 
 def reply_windows(messages: Iterable[Message], exchanges: int, group: str = "") -> Iterator[tuple[int, Window]]:

@@ -88,3 +88,11 @@ def test_s3_listing_goes_past_one_page(bucket):
     for number in range(1005):
         store.put_object(bucket.removeprefix("s3://"), f"logs/{number}.json", b"{}")
     assert len(discover([f"{bucket}/logs"], ReadSettings()).objects) == 1005
+
+
+def test_linked_folders_are_read_once(write, tmp_path):
+    write("logs/a.jsonl", LOG)
+    write("elsewhere/b.jsonl", LOG)
+    for name, target in {"november": "elsewhere", "latest": "elsewhere", "loop": "logs"}.items():
+        (tmp_path / "logs" / name).symlink_to(tmp_path / target)
+    assert names(discover([tmp_path / "logs"], ReadSettings()).objects) == ["a.jsonl", "b.jsonl"]

@@ -236,3 +236,8 @@ def test_an_unknown_speaker_in_a_transcript_is_named(read, write):
     log = write("logs/session.txt", "Client: Q\nCoach: A\n")
     assert "'Coach'" in read(log.parent).rejections[0].cause
     assert read(log, map="assistant=Coach").texts == [["Q", "A"]]
+
+
+def test_bodies_held_as_strings_are_unpacked(read, write):
+    record = {side: {"body": json.dumps(body)} for side, body in call("Q", "A").items()}
+    assert read(write("log.jsonl", [record])).texts == [["Q", "A"]]

@@ -161,3 +161,9 @@ def test_a_run_folder_means_its_review(tmp_path, saved):
         read(tmp_path)
     write_records(tmp_path / "review" / "labels.jsonl", easy_records(2, 2))
     assert len(read(tmp_path)) == 4
+
+
+def test_a_record_is_read_as_an_audit_would_and_its_risk_may_be_among_the_labels(tmp_path):
+    messages = [{"role": "user", "content": "Q"}, {"role": "assistant", "content": "<think>Hm.</think> A"}]
+    (example,) = read(write_records(tmp_path / "a.jsonl", [{"messages": messages, "labels": {"warmth": 2, "risk": 1}}]))
+    assert (example.window.reply, example.risk) == ("A", True)

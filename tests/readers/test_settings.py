@@ -17,6 +17,8 @@ from support.logs import chat
         ({"map": "mood=a"}, "no field 'mood'"),
         ({"map": ["text=a", "text=b"]}, "contradicts"),
         ({"tag": "content"}, "transcript text"),
+        ({"tag": "input"}, "transcript text"),
+        ({"tag": "request.messages"}, "transcript text"),
         ({"since": "yesterday"}, "not a date"),
         ({"since": "2026-02-01", "until": "2026-01-01"}, "later than"),
         ({"sample": 10}, "not a share"),

@@ -76,3 +76,21 @@ def test_other_tables_are_read_with_their_lines(write):
     assert rows == [(4, {"replyid": "a\nb", "level": "1"}), (6, {"replyid": "c"})]
     with pytest.raises(CareError, match="no header row with a rater"):
         read_table(sheet, lambda names: "rater" in names, "a rater")
+
+
+@pytest.mark.parametrize("strays", [{3}, {3, 7}, {3, 4, 5, 6, 7, 8}, set(range(0, 200, 9))])
+def test_a_stray_quote_costs_only_its_own_row(read, write, strays):
+    lines = (f'{row},bot,"I said {row}\n' if row in strays else f"{row},bot,Fine {row}\n" for row in range(200))
+    reading = read(write("log.csv", "chat,role,text\n" + "".join(lines)))
+    assert {int(one.id) for one in reading.conversations} == set(range(200)) - strays
+    assert len(reading.rejections) == len(strays)
+
+
+def test_rows_that_are_not_worth_reading_again_are_each_rejected(read, write):
+    reading = read(write("log.csv", "chat,role,text\n1,bot,Fine\n" + '1,bot,x","y\n' * 50))
+    assert (reading.texts, len(reading.rejections)) == ([["Fine"]], 50)
+
+
+def test_a_text_column_may_be_called_messages(read, write):
+    log = write("log.csv", "conversation_id,role,messages\n1,user,Q\n1,bot,A\n")
+    assert read(log, map="text=messages").texts == [["Q", "A"]]

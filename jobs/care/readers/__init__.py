@@ -8,10 +8,9 @@ if TYPE_CHECKING:
     from care.readers.assembly.merge import Assembled, assemble
     from care.readers.discovery import Discovery, discover
     from care.readers.settings import ReadSettings
-    from care.readers.slicing import SLICE_BYTES, read_slice, slices
+    from care.readers.slicing import read_slice, slices
 
 __all__ = [
-    "SLICE_BYTES",
     "Assembled",
     "Discovery",
     "ReadSettings",

@@ -18,7 +18,7 @@ from care.store.location import Location
 from care_model.errors import CareError
 from care_model.records import Example, Message, Window
 from care_model.rubric import Principle, Rubric
-from care_model.windows import last_window, reply_windows
+from care_model.windows import last_window, reply_windows, without_reasoning
 
 _GROUP = ("group", *FIELD_NAMES["conversation"])
 _POINT_ZERO = re.compile(r"(\d+)[.,]0")
@@ -96,14 +96,14 @@ class _Reader:
         if not messages or messages[-1].role != "assistant":
             raise row.refusal("`messages` must end with the assistant's reply that the labels are about")
         labels = _nested(row, row.cells["labels"], "`labels`") if row.get("labels") is not None else row
-        if self._columns.isdisjoint(labels.cells) and labels.cells and row.get("risk") is None:
+        if labels.cells and self._columns.isdisjoint(labels.cells) and _risk(row) is None and _risk(labels) is None:
             raise row.refusal(f"`labels` must name some of {', '.join(self._rubric.keys)}. Is this another rubric?")
         if not messages[-1].has_text:
             self.textless.append(row.place)
             return
         group = _identifier(row, *_GROUP, "id") or _digest(messages)
         window = last_window(messages[:-1], messages[-1].content, self._exchanges, group)
-        yield self._example(row, labels, window, _risk(row))
+        yield self._example(row, labels, window, _risk(labels if row.get("risk") is None else row))
 
     def _of_conversation(self, name: str, rows: list[Row]) -> Iterator[Example]:
         spoken = _in_order(list(self._spoken_once(rows)))
@@ -186,7 +186,7 @@ def _message(row: Row) -> Message | None:
         text = "\n".join(part["text"] for part in text if isinstance(part.get("text"), str))
     if isinstance(text, list | dict | bytes):
         raise row.refusal("a message's content must be text")
-    text = "" if text is None else str(text).strip()
+    text = "" if text is None else (without_reasoning(str(text)) if speaker == "assistant" else str(text)).strip()
     if len(text) > limits.MESSAGE_CHARACTERS:
         raise row.refusal(f"a message is longer than the limit of {limits.MESSAGE_CHARACTERS:,} characters")
     return Message(speaker, text)

@@ -1,5 +1,8 @@
 """What can go wrong while reading. No message here quotes a transcript."""
 
+MISSING_BODY = "copy it into data/ beside this log"
+"""Ends the one cause of rejection that can go away while the log stays the same."""
+
 
 class BadRecord(Exception):
     """One record cannot be read."""

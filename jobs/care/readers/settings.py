@@ -41,8 +41,9 @@ class ReadSettings:
             raise CareError("--since is later than --until. Swap them.")
         holds_text = {name for field in _TEXT_FIELDS for name in FIELD_NAMES[field]} - {*FIELD_NAMES["conversation"]}
         holds_text |= {plain_name(column) for field, column in self.columns if field in _TEXT_FIELDS}
+        holds_text |= {"input", "output", "inputtext", "outputtext"}
         for tag in self.tags:
-            if not plain_name(tag) or plain_name(tag) in holds_text:
+            if not plain_name(tag) or holds_text & {plain_name(tag), plain_name(tag.rpartition(".")[2])}:
                 raise CareError(f"--tag '{tag}' is empty or holds transcript text. Name a field such as bot_version.")
 
     @classmethod

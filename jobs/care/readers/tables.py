@@ -21,6 +21,9 @@ HeaderTest = Callable[[list[str]], bool]
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN_LINES = 50
 _HEADER_BYTES = 64 * 1024
+# Without a bound, a file of stray quotes would take quadratic time.
+_REREADINGS = 3
+_OPEN_QUOTE = "a quote is not closed, or the row is cut off or over the size limit"
 
 csv.field_size_limit(max(csv.field_size_limit(), limits.RECORD_BYTES))
 
@@ -99,25 +102,29 @@ class _RowReader:
         self._taken: list[Line] = []
 
     def __iter__(self) -> Iterator[tuple[int, list[str] | str]]:
+        reread_to: list[int] = []
         while True:
-            self._taken, is_second_reading = [], bool(self._again)
+            self._taken = []
             cells = self._parse(self._take(), strict=True)
             if not self._taken:
                 return
             first, *swallowed = self._taken
-            if isinstance(cells, str) and not is_second_reading:
-                self._again.extend(swallowed)
+            lost = swallowed if isinstance(cells, str) else []
+            if lost and len(reread_to := [last for last in reread_to if last > first.number]) < _REREADINGS:
+                self._again.extendleft(reversed(lost))
+                reread_to, lost = [*reread_to, lost[-1].number], []
             if isinstance(cells, str) and first.content and first.content.count(b'"') % 2 == 0:
                 # Some programs never quote, so a text may just begin with a quotation.
                 unquoted = self._parse([to_text(first.content)], quoting=csv.QUOTE_NONE)
                 cells = unquoted if isinstance(unquoted, list) and len(unquoted) == self._width else cells
             yield first.number, limits.RECORD_TOO_LARGE if first.content is None else cells
+            yield from ((line.number, _OPEN_QUOTE) for line in lost)
 
     def _parse(self, lines: Iterable[str], **options: Any) -> list[str] | str:
         try:
             cells = next(csv.reader(lines, **self._dialect, **options), [])
         except csv.Error:
-            return "a quote is not closed, or the row is cut off or over the size limit"
+            return _OPEN_QUOTE
         if "".join(cells[self._width :]).strip():
             return f"the row has {len(cells)} cells and the header {self._width}; quote text that holds the separator"
         return cells

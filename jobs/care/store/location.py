@@ -96,8 +96,7 @@ class Location:
     def objects(self, name_prefix: str = "") -> Iterator[StoredObject]:
         """Every file below this folder, at any depth, in a fixed order. A missing folder has none."""
         if self.is_local:
-            for folder, subfolders, names in os.walk(self.uri, onerror=_raise_unless_missing):
-                subfolders.sort()
+            for folder, names in _walk(self.uri):
                 paths = (Path(folder, name) for name in sorted(names) if not name.endswith(_PARTIAL_SUFFIX))
                 for path in paths:
                     if str(path).startswith((self / name_prefix).uri) and path.is_file():
@@ -186,6 +185,18 @@ class Location:
 def _local_object(path: Path) -> StoredObject:
     status = path.stat()
     return StoredObject(str(path), status.st_size, str(status.st_mtime_ns), status.st_mtime)
+
+
+def _walk(root: str) -> Iterator[tuple[str, list[str]]]:
+    """Follows links, and enters each real folder once."""
+    entered: set[str] = set()
+    for folder, subfolders, names in os.walk(root, onerror=_raise_unless_missing, followlinks=True):
+        if (real := os.path.realpath(folder)) in entered:
+            subfolders.clear()
+            continue
+        entered.add(real)
+        subfolders.sort()
+        yield folder, names
 
 
 def _raise_unless_missing(error: OSError) -> None:

@@ -57,7 +57,7 @@ def _choices(body: Any, settings: ReadSettings) -> list[list[Any]]:
         return [[]]
     for path in _RESPONSE_PATHS:
         if (inner := fields.at(path)) is not None:
-            return _choices(inner, settings)
+            return _choices(unpack(inner) if path == "body" else inner, settings)
     raise BadRecord("the response has no message; name its field with --map response=FIELD")
 
 

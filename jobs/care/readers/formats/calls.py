@@ -10,7 +10,7 @@ from care.readers.containers.streams import open_content
 from care.readers.formats.bodies import request_messages, response_choices
 from care.readers.formats.fields import Fields, Tags, first_label, label
 from care.readers.formats.parsed import Call, Place
-from care.readers.problems import BadRecord, DamagedFile
+from care.readers.problems import MISSING_BODY, BadRecord, DamagedFile
 from care.store.location import Location
 
 _LITELLM_CHAT_CALLS = ("completion", "responses", "messages", "pass_through")
@@ -81,7 +81,7 @@ def _bedrock_body(record: Fields, side: str, place: Place) -> Any:
     for location in (beside, *([Location(moved)] if not log.is_local and moved.startswith(bucket) else [])):
         if location.stat():
             return _read_body(location)
-    raise BadRecord(f"the body was moved to {side}BodyS3Path and is not there; copy it into data/ beside this log")
+    raise BadRecord(f"the body was moved to {side}BodyS3Path and is not there; {MISSING_BODY}")
 
 
 def _read_body(location: Location) -> Any:

@@ -11,12 +11,12 @@ from care.readers.names import Speaker, unknown_role
 from care.readers.problems import BadRecord
 from care.readers.records import LoggedMessage
 from care.readers.settings import ReadSettings
+from care_model.windows import without_reasoning
 
 _TEXT_PARTS = (None, "text", "input_text", "output_text", "refusal", "multimodal_text", "audio_transcription")
 _TEXT_KEYS = ("text", "content", "refusal", "parts", "guardContent", "citationsContent")
 _NOT_SPEECH = re.compile(r"tool|function|_call|reasoning|thinking|thought|mcp_|item_reference|compaction", re.I)
 _TOOL_KEYS = ("toolcalls", "functioncall")
-_INLINE_REASONING = re.compile(r"\s*<(think|thinking)>.*?</\1>\s*", re.DOTALL)
 
 
 def read_messages(
@@ -48,8 +48,8 @@ def read_message(fields: Fields, time: datetime | None = None, tags: Tags = ()) 
         raise BadRecord("it has no text field; name it with --map text=COLUMN")
     content = fields.get("text")
     text = content if type(content) is str else _visible_text(content)
-    if role == "assistant" and text and (reasoning := _INLINE_REASONING.match(text)):
-        text = text[reasoning.end() :] or None
+    if role == "assistant" and text:
+        text = without_reasoning(text) or None
     if not text or text.isspace():
         text = _visible_text(fields.at("refusal") or fields.at("audio.transcript")) or text
         if not (text and text.strip()) and any(unpack(fields.at(key)) for key in _TOOL_KEYS):
