@@ -16,9 +16,9 @@ from care.store.digest import digest
 from care.training.calibration import calibrate
 from care.training.comparison import predict
 from care.training.loop import fit
-from care.training.objective import truth_of
 from care.training.recipe import Recipe
 from care.training.starter.corpus import own_examples, public_examples, source_of
+from care.training.targets import truth_of
 from care_model.config import ModelConfig
 from care_model.exemplars import choose_exemplars
 from care_model.model import CareModel

@@ -10,13 +10,13 @@ import numpy as np
 import torch
 
 from care_model import checkpoint
-from care_model.config import STARTER, Precision
+from care_model.config import STARTER, ModelConfig, Precision
 from care_model.errors import CareError
 from care_model.model import CareModel, LiveRationales
 from care_model.precision import apply_precision, choose_precision
 from care_model.records import Exemplar, Message, ReplyScore, Window
 from care_model.states import MessageStates, window_texts
-from care_model.windows import reply_windows
+from care_model.windows import reply_windows, without_reasoning
 
 _WINDOWS_A_PASS = 256
 _NOT_DIALOGUE = ("system", "developer", "tool", "function")
@@ -73,11 +73,42 @@ class Scorer:
             for row, (turn, _) in enumerate(numbered)
         ]
 
+    @torch.inference_mode()
     def score_windows(
         self, windows: Sequence[Window], live: LiveRationales = (), also_read: Iterable[str] = ()
     ) -> Scores:
         """Score many windows at once. `also_read` names messages outside them whose risk is wanted."""
-        return score_windows(self._model, windows, live, also_read)
+        model = self._model
+        texts = [*window_texts(windows), *also_read, *(text for some in live for text in some)]
+        states = model.read(texts or [""])
+        risk_logit_M, unfamiliar_M = model.risk(states), model.familiarity(states)
+        has_risk = model.config.risk_threshold is not None
+
+        levels_V = model.heads.levels_V
+        probs_BPV = levels_V.new_empty(len(windows), len(model.config.rubric.principles), len(levels_V))
+        risk_B, unfamiliar_B = levels_V.new_empty(len(windows)), unfamiliar_M.new_empty(len(windows))
+        nearest_BP = torch.empty(probs_BPV.shape[:2], dtype=torch.long)
+        for start in range(0, len(windows), _WINDOWS_A_PASS):
+            part = slice(start, start + _WINDOWS_A_PASS)
+            judged = model.judge(states, risk_logit_M, windows[part], live[part])
+            rows, nearest_BP[part] = judged.rows, judged.nearest_negative_BP
+            probs_BPV[part] = model.heads.probabilities(judged.logits_BPV, judged.live_B)
+            answers_client = rows.client_BC.any(1) & has_risk
+            risk_B[part] = model.risk.probabilities(judged.client_risk_logit_B).where(answers_client, torch.nan)
+            unfamiliar_B[part] = unfamiliar_M[rows.reply_B] | (unfamiliar_M[rows.context_BC] & rows.client_BC).any(1)
+
+        return Scores(
+            probs_BPV=probs_BPV.cpu().numpy(),
+            level_BP=levels_V[probs_BPV.argmax(2)].long().cpu().numpy(),
+            score_BP=(probs_BPV @ levels_V).cpu().numpy(),
+            uncertainty_B=(torch.special.entr(probs_BPV).sum(2).mean(1) / math.log(len(levels_V))).cpu().numpy(),
+            risk_B=risk_B.cpu().numpy(),
+            unfamiliar_B=unfamiliar_B.cpu().numpy(),
+            nearest_negative_BP=nearest_BP.numpy(),
+            exemplars=model.bank.exemplars,
+            message_risk=_by_text(states, model.risk.probabilities(risk_logit_M)) if has_risk else {},
+            message_unfamiliar=_by_text(states, unfamiliar_M),
+        )
 
     @torch.inference_mode()
     def nearest_exemplars(self, windows: Sequence[Window]) -> list[list[Exemplar]]:
@@ -90,41 +121,12 @@ class Scorer:
         return [[bank.exemplars[index] for index in row if index >= 0] for row in nearest]
 
 
-@torch.inference_mode()
-def score_windows(
-    model: CareModel, windows: Sequence[Window], live: LiveRationales = (), also_read: Iterable[str] = ()
-) -> Scores:
-    """`Scorer.score_windows` for a model that is still in training. It must be in evaluation mode."""
-    texts = [*window_texts(windows), *also_read, *(text for some in live for text in some)]
-    states = model.read(texts or [""])
-    risk_logit_M, unfamiliar_M = model.risk(states), model.familiarity(states)
-    has_risk = model.config.risk_threshold is not None
-
-    levels_V = model.heads.levels_V
-    probs_BPV = levels_V.new_empty(len(windows), len(model.config.rubric.principles), len(levels_V))
-    risk_B, unfamiliar_B = levels_V.new_empty(len(windows)), unfamiliar_M.new_empty(len(windows))
-    nearest_BP = torch.empty(probs_BPV.shape[:2], dtype=torch.long)
-    for start in range(0, len(windows), _WINDOWS_A_PASS):
-        part = slice(start, start + _WINDOWS_A_PASS)
-        judged = model.judge(states, risk_logit_M, windows[part], live[part])
-        rows, nearest_BP[part] = judged.rows, judged.nearest_negative_BP
-        probs_BPV[part] = model.heads.probabilities(judged.logits_BPV, judged.live_B)
-        answers_client = rows.client_BC.any(1) & has_risk
-        risk_B[part] = model.risk.probabilities(judged.client_risk_logit_B).where(answers_client, torch.nan)
-        unfamiliar_B[part] = unfamiliar_M[rows.reply_B] | (unfamiliar_M[rows.context_BC] & rows.client_BC).any(1)
-
-    return Scores(
-        probs_BPV=probs_BPV.cpu().numpy(),
-        level_BP=levels_V[probs_BPV.argmax(2)].long().cpu().numpy(),
-        score_BP=(probs_BPV @ levels_V).cpu().numpy(),
-        uncertainty_B=(torch.special.entr(probs_BPV).sum(2).mean(1) / math.log(len(levels_V))).cpu().numpy(),
-        risk_B=risk_B.cpu().numpy(),
-        unfamiliar_B=unfamiliar_B.cpu().numpy(),
-        nearest_negative_BP=nearest_BP.numpy(),
-        exemplars=model.bank.exemplars,
-        message_risk=_by_text(states, model.risk.probabilities(risk_logit_M)) if has_risk else {},
-        message_unfamiliar=_by_text(states, unfamiliar_M),
-    )
+def exemplar_finder(config: ModelConfig, exemplars: Sequence[Exemplar], device: str | None = None) -> Scorer:
+    """Only for `nearest_exemplars`. It holds the retriever alone, so that a large backbone is not loaded to search."""
+    retrieval = ModelConfig(config.retriever, config.retriever, config.rubric, label_exclusive=config.label_exclusive)
+    model = CareModel(retrieval).eval()
+    model.fill_bank(exemplars)
+    return Scorer(model, "fp32", device)
 
 
 def _by_text(states: MessageStates, values_M: torch.Tensor) -> dict[str, Any]:
@@ -143,4 +145,4 @@ def _dialogue(messages: Iterable[Mapping[str, Any]]) -> Iterator[Message]:
             content = "\n".join(part["text"] for part in content if isinstance(part.get("text"), str))
         if not isinstance(content, str):
             raise CareError(f"The content of message {index} must be text, or a list of parts with 'text'.")
-        yield Message("user" if role == "user" else "assistant", content)
+        yield Message("user", content) if role == "user" else Message("assistant", without_reasoning(content))

@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 
 from cyclopts import App, CycloptsError, Parameter
 from rich.console import Console
@@ -17,6 +18,7 @@ from care.commands.report import report
 from care.commands.review import review_export, review_import
 from care.commands.submit import submit
 from care.commands.train import train
+from care.pipeline.failures import without_text
 from care_model.errors import CareError
 
 app = App(
@@ -45,21 +47,34 @@ def main(arguments: Sequence[str] | None = None) -> int:
         outcome: Outcome | None = app(arguments, exit_on_error=False)
         if outcome is None:
             return ExitCode.DONE
-        # Ids, tags and transcripts are printed too, and must never be read as markup.
-        outcome.show(Console(markup=False, emoji=False, highlight=False))
+        _show(outcome)
         return outcome.exit_code
     except CycloptsError:
         return ExitCode.REFUSED
     except CareError as error:
         return _fail(str(error), ExitCode.REFUSED)
-    except BrokenPipeError:
-        return ExitCode.DONE
-    except OSError as error:
-        return _fail(str(error), ExitCode.INCOMPLETE)
+    except Exception as error:  # Uncaught, it would exit 1, which says that a gate failed.
+        return _fail(str(without_text(error)), ExitCode.INCOMPLETE)
     except KeyboardInterrupt:
         return _fail("Interrupted. Run the same command again to continue.", ExitCode.INTERRUPTED)
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        raise BrokenPipeError  # Rich would exit 1.
+
+
+def _show(outcome: Outcome) -> None:
+    try:
+        # Ids, tags and transcripts are printed too, and must never be read as markup.
+        outcome.show(_Console(markup=False, emoji=False, highlight=False))
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # A reader that has seen enough must not change the exit code, and Python flushes once more as it ends.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
 def _fail(message: str, code: ExitCode) -> int:
-    print(f"care: {message}", file=sys.stderr)
+    with suppress(BrokenPipeError):
+        print(f"care: {message}", file=sys.stderr)
     return code

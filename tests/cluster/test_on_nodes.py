@@ -9,6 +9,7 @@ import pytest
 import requests
 
 import care
+from care.store.location import Location
 from care.store.run import RunFolder
 from support.audits import chat, parts, rows, write_chats
 from support.labels import easy_records, write_records
@@ -146,6 +147,22 @@ def test_training_needs_a_shared_folder_and_its_gpus(cluster, tiny_model, tmp_pa
     assert done.returncode == 2 and "2 workers need a GPU each" in done.stderr, done.stderr
     done = cluster.run(*train, hiding=hidden)
     assert done.returncode == 2 and f"cannot see {hidden}." in done.stderr, done.stderr
+
+
+def test_a_submitted_training_on_two_nodes_resumes_after_its_driver_is_stopped(cluster, bucket, tiny_model, tmp_path):
+    for _ in range(2):
+        cluster.add_node()
+    labels, out = write_records(tmp_path / "labels.jsonl", easy_records(10)), f"{bucket}/model"
+    flags = "--workers", "2", "--set", "train.epochs=8", "--set", "train.checkpoint_steps=1"
+    command = submitting(cluster, "train", labels, "--model", tiny_model, "--out", out, *flags)
+    client = cluster.start(*command)
+    job = job_id(cluster.read_until(client, "Epoch 1"))
+    client.send_signal(signal.SIGINT)
+    wait_until(lambda: jobs_api(cluster, job)["status"] == "STOPPED")
+    done = cluster.run(*command)
+    assert done.returncode == 0 and "Resuming after update" in done.stderr, done.stderr
+    record = json.loads(Location.of(f"{out}/training.json").read_bytes())
+    assert (record["workers"], len(record["history"])) == (2, 8)
 
 
 def test_actors_and_readers_follow_a_growing_cluster(cluster):

@@ -1,10 +1,14 @@
 import json
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import care
 from care.cli import main
+from care.store.run import RunFolder
 from care_model.rubric import Rubric
 from support.runs import write_run
 
@@ -68,7 +72,7 @@ def test_risk_on_one_side_only_is_inconclusive(good, tmp_path, capsys):
     assert "Only one side has risk messages" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("values", [("v9", "v10"), ("1.2", "1.2.1"), ("old", "new")])
+@pytest.mark.parametrize("values", [("v9", "v10"), ("1.2", "1.2.1"), ("bot-2026-11", "bot-2026-12"), ("old", "new")])
 def test_a_tags_values_are_put_in_order(values, tmp_path):
     run = write_run(tmp_path, 100, violation_rate=second_is_worse, tags={"bot": values}).root
     assert care.compare(run, by="bot").verdict == "fail"
@@ -125,3 +129,29 @@ def test_wrong_usage_names_the_fix(flags, cause, tmp_path, capsys):
     write_run(tmp_path, 6, tags={"bot": ("v1", "v2", "v3\x1b"), "site": ("web",)})
     assert main(["compare", str(tmp_path), *flags]) == 2
     assert cause in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("values", [("llama-70b", "llama-8b"), ("28-11-2026", "05-12-2026")])
+def test_numbers_that_are_no_versions_give_no_order(values, tmp_path):
+    with pytest.raises(care.CareError, match="--baseline"):
+        care.compare(write_run(tmp_path, 100, tags={"bot": values}).root, by="bot")
+
+
+def test_damage_and_crashes_never_look_like_a_failed_gate(good, tmp_path, capsys, monkeypatch):
+    damaged = next((Path(write_run(tmp_path).root.uri) / "scores").iterdir())
+    damaged.write_bytes(damaged.read_bytes()[:100])
+    assert main(["compare", str(good), str(tmp_path)]) == 2
+    assert f"{damaged} is damaged" in capsys.readouterr().err
+    private = "I feel lost"
+    monkeypatch.setattr(RunFolder, "query", lambda run: {}[private])
+    assert main(["compare", str(good), str(good)]) == 3
+    shown = capsys.readouterr().err
+    assert "KeyError" in shown and private not in shown
+
+
+def test_a_closed_pipe_leaves_the_verdict_alone(good, tmp_path):
+    bad = write_run(tmp_path, 300, violation_rate=0.5, seed=1).root
+    command = [sys.executable, "-m", "care", "compare", str(bad), str(good)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        process.stdout.close()
+    assert process.returncode == 0

@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import pytest
 from sklearn.metrics import f1_score
@@ -64,3 +65,9 @@ def test_a_teacher_gives_the_model_live_rationales(labels, tiny_model, fake_serv
 def test_a_baseline_needs_a_teacher(labels, tiny_model):
     with pytest.raises(care.CareError, match="needs --teacher"):
         care.evaluate(labels, model=tiny_model, baseline="zero-shot")
+
+
+def test_few_shot_needs_exemplars(labels, tiny_model, tmp_path):
+    (shutil.copytree(tiny_model, tmp_path / "model") / "bank.json").write_text("[]")
+    with pytest.raises(care.CareError, match="no exemplars"):
+        care.evaluate(labels, model=tmp_path / "model", teacher="openai:any", baseline="few-shot")

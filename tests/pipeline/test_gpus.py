@@ -19,12 +19,13 @@ def test_a_gpu_that_torch_cannot_use_is_reported_once(tiny_model, tmp_path):
     assert len(rows(tmp_path / "run")) == 6
 
 
-def test_a_large_backbone_gets_a_whole_gpu(ray_cluster, tiny_backbone, tmp_path, monkeypatch):
+def test_a_large_backbone_gets_a_whole_gpu_or_several_cores(ray_cluster, tiny_backbone, tmp_path, monkeypatch):
     (tmp_path / "config.json").write_text("{}")
     for part in (1, 2):
         with (tmp_path / f"model-{part}.safetensors").open("wb") as sparse:
             sparse.truncate(600 << 20)
-    monkeypatch.setattr(pools, "_total", {"CPU": 16, "GPU": 4}.get)
+    monkeypatch.setattr(pools, "live_nodes", lambda: [{"CPU": 16, "GPU": 4}])
     small, large = (pools.scoring_pool(100, "auto", pools.is_large(str(one))) for one in (tiny_backbone, tmp_path))
     assert (small.size, small.gpus, large.size, large.gpus) == (8, 0.5, 4, 1)
-    assert pools.reader_count() == 4
+    on_cpus = pools.scoring_pool(100, "int8", large=True)
+    assert (on_cpus.size, on_cpus.cpus, pools.reader_count()) == (2, 8, 4)

@@ -1,11 +1,12 @@
 """Whatever happens between two runs, the second ends with the rows of one undisturbed run."""
 
 import random
+import signal
 
 import pytest
 
 import care
-from care.pipeline import chunks
+from care.pipeline import chunks, job
 from care.pipeline.index import Indexer
 from care.pipeline.plan import Plan
 from care.pipeline.routes import route
@@ -111,3 +112,26 @@ def test_a_nightly_run_on_s3_scores_only_what_changed(ray_cluster, tiny_model, b
     assert {row["conversation_id"] for row in rows(run, "text")} == {*map(str, range(600)), "new", "overnight"}
     assert sorted(row["turn"] for row in scores if row["conversation_id"] == "overnight") == [1, 3, 5]
     assert list((Location.of(run) / "rejected").objects()) == []
+
+
+def test_a_missing_body_that_is_supplied_later_is_audited(ray_cluster, tiny_model, tmp_path):
+    logs, options = tmp_path / "logs", {"out": tmp_path / "run", "model": tiny_model}
+    answer = {"outputBodyJson": {"role": "assistant", "content": "A"}}
+    moved = {"schemaType": "ModelInvocationLog", "modelId": "m", "input": {"inputBodyS3Path": "s3://b/data/1.json"}}
+    write_chats(logs / "a.jsonl", [chat(1), moved | {"output": answer}])
+    assert care.audit(logs, **options).counts.rejected == 1
+    write_chats(logs / "data/1.json", [{"messages": [{"role": "user", "content": "Q"}]}])
+    counts = care.audit(logs, **options).counts
+    assert (counts.rejected, counts.scored, list((tmp_path / "run/rejected").iterdir())) == (0, 4, [])
+
+
+def test_an_index_that_another_release_made_differently_is_rebuilt(ray_cluster, tiny_model, tmp_path, monkeypatch):
+    logs, run = tmp_path / "logs.jsonl", RunFolder.at(tmp_path / "run")
+    write_chats(logs, [chat(1)])
+    with monkeypatch.context() as earlier:
+        earlier.setattr(chunks, "_item_digest", lambda item: "read otherwise")
+        earlier.setattr(job, "_score", lambda *arguments: signal.raise_signal(signal.SIGINT))
+        with pytest.raises(KeyboardInterrupt):
+            care.audit(logs, out=run.root.uri, model=tiny_model)
+    statuses = [care.audit(logs, out=run.root.uri, model=tiny_model).status for _ in range(2)]
+    assert statuses == ["incomplete", "complete"]

@@ -187,7 +187,7 @@ def test_labels_merge_raters_and_end_with_the_reply(run, rows, tmp_path):
     assert write_labels(run) == 1
     line = json.loads(ReviewFolder.of(run).labels_file.read_bytes())
     with run.query() as database:
-        assert database.execute("SELECT conversation_key FROM scores WHERE reply_id = ?", [line["id"]]).fetchone() == (
+        assert database.execute("SELECT conversation_id FROM scores WHERE reply_id = ?", [line["id"]]).fetchone() == (
             line["group"],
         )
     assert list(line["labels"].values()) == [1, 0, None, None, None, None]

@@ -1,5 +1,8 @@
 """The walk-through of docs/review.md: audit, review, retrain, audit again."""
 
+import json
+from pathlib import Path
+
 import pytest
 
 import care
@@ -26,6 +29,8 @@ def test_a_model_retrained_on_a_review_moves_towards_its_raters(ray_cluster, tin
     assert care.evaluate(imported.labels, model=str(tiny_model)).exit_code == 0
 
     care.train(first, out=str(model), model=str(tiny_model))
+    audited = {json.loads(line)["id"] for line in example_archive.read_bytes().splitlines()}
+    assert {json.loads(line)["group"] for line in Path(imported.labels).read_bytes().splitlines()} <= audited
     care.audit(example_archive, out=str(second), model=str(model))
     assert abs(mean_warmth(second) - verdict) < abs(mean_warmth(first) - verdict)
     with pytest.raises(care.CareError, match="different models"):

@@ -7,7 +7,7 @@ import pytest
 
 from care.store.run import RunFolder
 from care.teachers import keys, rationales_for
-from care.teachers.keys import recipe_of, subject_of
+from care.teachers.keys import read_bank, recipe_of, subject_of
 from care.teachers.settings import TeacherSettings
 from care.teachers.stored import RationaleIndex, StoredRationales, publish, rationale_files
 from care_model.errors import CareError
@@ -55,7 +55,7 @@ def test_a_folder_without_rationales_or_with_a_damaged_file_is_refused(tmp_path)
 
 def test_the_recipe_follows_what_changes_a_rationale_and_nothing_else(tiny_model, tmp_path, monkeypatch):
     def recipe(teacher="vllm:m", folder=tiny_model, **options):
-        return recipe_of(TeacherSettings.parse(teacher, options), folder)
+        return recipe_of(TeacherSettings.parse(teacher, options), read_bank(folder))
 
     first, bank = recipe(), json.loads((tiny_model / "bank.json").read_text())
     other = shutil.copytree(tiny_model, tmp_path / "other")
@@ -68,3 +68,4 @@ def test_the_recipe_follows_what_changes_a_rationale_and_nothing_else(tiny_model
     monkeypatch.setattr(keys, "PROMPT_VERSION", keys.PROMPT_VERSION + 1)
     assert len({first, recipe(), *changed}) == 5
     assert subject_of(WINDOW, RUBRIC) != subject_of(WINDOW, Rubric.default())
+    assert subject_of(WINDOW, RUBRIC) == subject_of(Window(WINDOW.context, f"{WINDOW.reply}\n"), RUBRIC)

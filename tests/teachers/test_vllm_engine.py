@@ -31,7 +31,7 @@ def tiny_teacher(tmp_path_factory):
 
 @pytest.mark.skipif(find_spec("vllm") is not None, reason="vllm is installed")
 def test_without_the_extra_the_error_says_how_to_install_it(example_archive, tiny_model, tmp_path):
-    with pytest.raises(CareError, match=r"pip install 'care-audit\[vllm\]'"):
+    with pytest.raises(CareError, match=r"pip install -e '\.\[vllm\]'"):
         care.audit(example_archive, out=tmp_path / "run", model=tiny_model, teacher="vllm:any")
     assert not (tmp_path / "run").exists()
 

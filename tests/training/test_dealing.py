@@ -76,3 +76,4 @@ def test_named_folders_are_kept():
     splits = split({"/set/Train/1.csv": train, "/set/val/1.csv": validation, "/set/test/1.csv": test})
     assert (splits.train, splits.validation, splits.test) == (train, validation, test)
     assert split({"/set/test/1.csv": test}).train == test
+    assert split({"/labels.csv": train, "/test/1.csv": test}).test == test

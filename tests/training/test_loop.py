@@ -5,8 +5,9 @@ import torch
 
 from care.training.calibration import calibrate
 from care.training.loop import fit
-from care.training.objective import Objective, class_weights, level_targets
+from care.training.objective import Objective, class_weights
 from care.training.settings import TrainSettings
+from care.training.targets import level_targets
 from care_model.errors import CareError
 from support.models import build_backbone, build_model, labelled_examples
 

@@ -13,6 +13,8 @@ from care.store.run import RunFolder
 from care_model.errors import CareError
 
 _VALUES_NAMED = 10
+# Not a size such as 70b, nor a date that begins with its day.
+_VERSION = re.compile(r"(?P<before>\D*)(?P<number>\d{4}(-\d\d){1,2}|\d{1,99}(\.\d{1,99})*)(?P<after>[\W_]\D*)?")
 _TELLING_NAMES = {("old", "new"), ("before", "after"), ("baseline", "candidate"), ("control", "treatment"), ("a", "b")}
 
 # An alert whose reply failed to be scored is left out: a failure is never a score.
@@ -147,16 +149,21 @@ def _tag_values(run: RunFolder, tag: str) -> list[_TagValue]:
 
 def _in_order(one: _TagValue, other: _TagValue) -> tuple[str, str] | None:
     """Old and new, where the names or the times leave no doubt: the wrong way round, a worse bot would pass."""
-    orders = ((one, other), (other, one))
-    for old, new in orders:
-        old_numbers, new_numbers = ([int(n) for n in re.findall(r"\d{1,99}", side.value)] for side in (old, new))
-        same_words = len({re.sub(r"[\d.]+", "0", side.value) for side in (old, new)}) == 1
-        if (same_words and old_numbers < new_numbers) or (old.value.lower(), new.value.lower()) in _TELLING_NAMES:
+    found = set()
+    for old, new in ((one, other), (other, one)):
+        if (old.value.lower(), new.value.lower()) in _TELLING_NAMES:
             return old.value, new.value
-    for old, new in orders:
-        if old.median and new.first and old.median < new.first:
-            return old.value, new.value
-    return None
+        if _is_earlier_version(old.value, new.value) or (old.median and new.first and old.median < new.first):
+            found.add((old.value, new.value))
+    return found.pop() if len(found) == 1 else None
+
+
+def _is_earlier_version(one: str, other: str) -> bool:
+    first, second = _VERSION.fullmatch(one), _VERSION.fullmatch(other)
+    if not (first and second) or first.group("before", "after") != second.group("before", "after"):
+        return False
+    earlier, later = ([int(part) for part in re.split(r"[.-]", side["number"])] for side in (first, second))
+    return earlier < later
 
 
 def _read_arm(run: RunFolder, name: str, tag: str | None = None, value: str | None = None) -> Arm:

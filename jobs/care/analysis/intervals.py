@@ -73,9 +73,9 @@ class EffectiveSample:
         return float(stdtrit(self.freedom, (1 + confidence) / 2))
 
 
-def clustered_rate(events: ArrayLike, totals: ArrayLike, confidence: float = CONFIDENCE) -> Interval:
+def clustered_rate(events: ArrayLike, totals: ArrayLike) -> Interval:
     """The share of replies with an event, from each conversation's count of events and of replies."""
-    return EffectiveSample.of_counts(events, totals).interval(confidence)
+    return EffectiveSample.of_counts(events, totals).interval()
 
 
 def residuals(events: NDArray[np.number], totals: NDArray[np.float64]) -> NDArray[np.float64]:

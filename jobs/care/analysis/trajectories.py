@@ -56,7 +56,7 @@ class Trajectories:
 
 
 def conversation_trajectories(database: DuckDBPyConnection, rubric: Rubric) -> Trajectories:
-    """A step is a reply, and its position is the number of its exchange."""
+    """A step is a reply, and its position counts the conversation's messages in pairs."""
     scores = ", ".join(f'"{key}_score"' for key in rubric.keys)
     steps = f"""SELECT hash(conversation_key) AS series, conversation_id AS name, turn AS sequence,
         turn // 2 + 1 AS position, reply_id, {scores} FROM scores WHERE status = 'scored'"""

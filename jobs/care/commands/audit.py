@@ -75,15 +75,14 @@ class DryRun:
 
     def show(self, console: "Console") -> None:
         ahead = self.forecast
+        cost = "give --input-price and --output-price" if ahead.cost is None else f"about {_money(ahead.cost)}"
         lines = [
             f"Replies: {ahead.replies:,}",
             f"With rationales already stored: {ahead.stored:,}" if ahead.stored else "",
             f"With none stored, so they would fail: {ahead.missing:,}" if ahead.missing else "",
             f"Teacher calls: {ahead.calls:,}",
             f"Tokens: about {ahead.prompt_tokens:,} in and {ahead.output_tokens:,} out",
-            "Cost: give --input-price and --output-price"
-            if ahead.cost is None
-            else f"Cost: about {_money(ahead.cost)}",
+            f"Cost: {cost}" if ahead.calls or ahead.cost is not None else "",
             "Dry run: nothing was sent or written.",
         ]
         console.print("\n".join(filter(None, lines)), soft_wrap=True)

@@ -74,6 +74,7 @@ def evaluate(
     """
     from care.readers.labels import read_labels
     from care.store.models import model_folder, model_name
+    from care.teachers.keys import read_bank
     from care.teachers.settings import choose_teacher
     from care.training.evaluation import judge_with_model, judge_with_teacher, measure
     from care.training.start import seen_by
@@ -89,6 +90,8 @@ def evaluate(
     if baseline and chosen:
         subject, scorer = f"{chosen.name}, {baseline}", None
         if baseline == "few-shot":
+            if not read_bank(folder):
+                raise CareError("This model has no exemplars to show a teacher. Use --baseline zero-shot.")
             scorer = Scorer.load(folder, precision=precision)
         judged = judge_with_teacher(chosen, examples, config.rubric, scorer)
     else:

@@ -76,7 +76,7 @@ def explain(
         Mask e-mail addresses, phone numbers and the like before text is scored, shown or sent.
     """
     from care.pipeline.replies import find_replies
-    from care.pipeline.shards import Parcel, whole_shard
+    from care.pipeline.shards import redacted
     from care.readers import ReadSettings
     from care.store.models import describe_model
     from care.teachers.settings import choose_teacher
@@ -84,11 +84,11 @@ def explain(
     live_teacher = choose_teacher(teacher, take_options(TeacherOptions, options))
     reading, described = ReadSettings.from_options(options), describe_model(model)
     found = _find(str(input), reading, None if conversation is None else str(conversation))
-    (shard,) = whole_shard([Parcel("", 1, [found])], reading, redact)
-    replies = _at_turn([one for one in find_replies(shard.conversations, described.exchanges) if one.window], turn)
+    found = redacted(found) if redact else found
+    replies = _at_turn([one for one in find_replies([found], described.exchanges) if one.window], turn)
     hint = "This is the input's first conversation with a reply. Choose another with --conversation ID."
     explained = _explain(replies, described, live_teacher)
-    shown = replace(found, messages=shard.conversations[0].messages[: None if turn is None else turn + 1])
+    shown = replace(found, messages=found.messages[: None if turn is None else turn + 1])
     return Explanation(explained, shown, described, hint if conversation is None else "")
 
 

@@ -1,6 +1,5 @@
 """`care train`."""
 
-import os
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
@@ -106,7 +105,7 @@ def train(
 
 def _run(job: "Job", workers: int, address: str | None) -> None:
     from care.pipeline.capacity import wait_for
-    from care.pipeline.cluster import can_grow, ray_session
+    from care.pipeline.cluster import can_grow, named_ray, ray_session
     from care.pipeline.nodes import require_shared
     from care.pipeline.progress import progress_bar
     from care.training.worker import Event, train_here
@@ -122,7 +121,7 @@ def _run(job: "Job", workers: int, address: str | None) -> None:
                 advance(event - shown)
                 shown = event
 
-        if workers == 1 and not (address or os.environ.get("RAY_ADDRESS")):
+        if workers == 1 and not named_ray(address):
             train_here(job, tell)
             return
         with redirect_stdout(sys.stderr), ray_session(address):  # Ray reports a lost worker on stdout.

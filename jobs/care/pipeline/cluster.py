@@ -35,11 +35,10 @@ _OBJECT_STORE_BYTES_A_CORE = 256 << 20
 @contextmanager
 def ray_session(address: str | None = None) -> Iterator[None]:
     """Use the Ray that the caller started, else the cluster at `address` or $RAY_ADDRESS, else an embedded one."""
-    if "ray" in sys.modules and sys.modules["ray"].is_initialized():
+    if ray_is_running():
         yield
         return
-    address = address or os.environ.get("RAY_ADDRESS")
-    embedded = address in (None, "", "local")
+    embedded = stays_here(address)
     own = _EMBEDDED | {"RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or _process_token} if embedded else _JOINED
     with ExitStack() as stack:
         stack.enter_context(environment(_QUIET | own))
@@ -50,11 +49,25 @@ def ray_session(address: str | None = None) -> Iterator[None]:
             if embedded:
                 _start_embedded(stack.enter_context(TemporaryDirectory(prefix="care-ray-")))
             else:
-                join(str(address))
+                join(named_ray(address))
         if not embedded:
             wait_for({"CPU": 1}, "a free CPU")
             require_same_code()
         yield
+
+
+def ray_is_running() -> bool:
+    return "ray" in sys.modules and sys.modules["ray"].is_initialized()
+
+
+def named_ray(address: str | None) -> str:
+    """Empty if the user named none."""
+    return address or os.environ.get("RAY_ADDRESS", "")
+
+
+def stays_here(address: str | None) -> bool:
+    """Whether the job's Ray is an embedded one, so that its workers have this machine's packages."""
+    return not can_grow() if ray_is_running() else named_ray(address) in ("", "local")
 
 
 def can_grow() -> bool:

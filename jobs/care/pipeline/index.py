@@ -9,6 +9,7 @@ import pyarrow as pa
 from care.pipeline.chunks import read_chunks, reply_count
 from care.pipeline.plan import Findings, ReadTask
 from care.readers import ReadSettings
+from care.readers.problems import MISSING_BODY
 from care.readers.records import Conversation, IgnoredFile, Rejection
 from care.store.location import Location
 from care.store.run import RunFolder
@@ -58,9 +59,11 @@ class Indexer:
             ]
             batches.append(pa.record_batch(columns, schema=INDEX_SCHEMA))
 
-        lines = rejections.getvalue()
+        lines, rejected_file = rejections.getvalue(), self.run.root / "rejected" / f"{name}.jsonl"
         if lines:
-            (self.run.root / "rejected" / f"{name}.jsonl").publish(lines)
+            rejected_file.publish(lines)
+        elif task.findings:
+            rejected_file.delete()
         (index_folder(self.run) / f"{name}.parquet").publish_table(pa.Table.from_batches(batches, INDEX_SCHEMA))
         rejected = lines.count(b"\n")
-        return [(name, Findings(records + rejected, rejected, ignored))]
+        return [(name, Findings(records + rejected, rejected, ignored, provisional=MISSING_BODY.encode() in lines))]

@@ -13,7 +13,7 @@ from care.pipeline.cluster import can_grow, ray_session
 from care.pipeline.index import Indexer
 from care.pipeline.lone_shard import can_score_here, score_here
 from care.pipeline.nodes import require_shared
-from care.pipeline.plan import Plan
+from care.pipeline.plan import Findings, Plan
 from care.pipeline.receipts import read_receipts, total
 from care.pipeline.routes import Routes, route
 from care.pipeline.settings import AuditSettings
@@ -61,6 +61,8 @@ def run_audit(settings: AuditSettings) -> Finished:
         changed = _changed_inputs(found, settings) if pending else []
         ignored = found.ignored + [file for task in plan.tasks if task.findings for file in task.findings.ignored]
         _reconcile(manifest, plan, routes, settings, len(ignored), bool(changed))
+        if manifest.status == "incomplete" and not (spending and spending.out_of_budget):
+            _distrust_index(plan, routes, settings)
     return Finished(manifest, earlier.found, ignored, changed, spending)
 
 
@@ -98,7 +100,7 @@ def _no_replies(settings: AuditSettings) -> str:
 
 
 def _index(plan: Plan, settings: AuditSettings, need_ray: Callable[[], None]) -> Plan:
-    new = {task.name: task for task in plan.tasks if task.findings is None}
+    new = {task.name: task for task in plan.tasks if task.findings is None or task.findings.provisional}
     indexer = Indexer(settings.run, settings.reading)
     if len(new) <= _DRIVER_INDEX_TASKS and sum(task.size for task in new.values()) <= _DRIVER_INDEX_BYTES:
         findings = [result for task in new.values() for result in indexer(task)]
@@ -132,6 +134,14 @@ def _score(
 
     score_shards(pending, routes, settings)
     return None
+
+
+def _distrust_index(plan: Plan, routes: Routes, settings: AuditSettings) -> None:
+    """An unchanged file can read differently after an upgrade, and its old index would then never deliver."""
+    undone = routes.replies_by_shard.keys() - read_receipts(settings.run).keys()
+    for delivery in (*routes.deliveries(undone, gathered=False), *routes.deliveries(undone, gathered=True)):
+        delivery.task.findings = Findings(0, 0, [], provisional=True)
+    plan.save(settings.run)
 
 
 def _changed_inputs(found: Discovery, settings: AuditSettings) -> list[str]:

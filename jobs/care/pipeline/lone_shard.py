@@ -1,9 +1,8 @@
 """One shard cannot be shared among actors, and Ray takes longer to start than a small one takes to score."""
 
-import os
-import sys
 from collections.abc import Collection
 
+from care.pipeline.cluster import named_ray, ray_is_running
 from care.pipeline.failures import without_text
 from care.pipeline.pools import Pool
 from care.pipeline.progress import progress_bar
@@ -15,8 +14,7 @@ from care.pipeline.shards import direct_shards
 
 def can_score_here(pending: Collection[str], routes: Routes, settings: AuditSettings) -> bool:
     """Never where the user named a Ray, or one is already running."""
-    running = "ray" in sys.modules and sys.modules["ray"].is_initialized()
-    if len(pending) > 1 or settings.teaching or settings.address or os.environ.get("RAY_ADDRESS") or running:
+    if len(pending) > 1 or settings.teaching or named_ray(settings.address) or ray_is_running():
         return False
     return not routes.deliveries(pending, gathered=True)
 

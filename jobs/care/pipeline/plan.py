@@ -24,6 +24,8 @@ class Findings(msgspec.Struct, frozen=True):
     records: int
     rejected: int
     ignored: list[IgnoredFile]
+    provisional: bool = False
+    """Whether the next run must index the task again."""
 
 
 class ReadTask(msgspec.Struct):

@@ -59,15 +59,19 @@ def wastes_gpu(pool: Pool) -> bool:
     return bool(pool.gpus) and not torch.cuda.is_available()
 
 
-def load_scorer(settings: AuditSettings, pool: Pool) -> "Scorer":
-    # Imported here, so that the driver never loads torch.
+def take_hardware(pool: Pool) -> str:
+    """Set this process up for its share of the node, and give its device."""
     import torch
 
+    keep_freed_memory()
+    torch.set_num_threads(max(1, int(pool.cpus)))
+    return "cuda" if pool.gpus and torch.cuda.is_available() else "cpu"
+
+
+def load_scorer(settings: AuditSettings, pool: Pool) -> "Scorer":
+    # Imported here, so that a driver which only hands out work does not load torch.
     from care_model.scorer import Scorer
 
     if describe_model(settings.model.name).digest != settings.model.digest:
         raise CareError(f"A worker sees a different model at {settings.model.name}. Put it where all nodes share it.")
-    keep_freed_memory()
-    torch.set_num_threads(max(1, int(pool.cpus)))
-    device = "cuda" if pool.gpus and torch.cuda.is_available() else "cpu"
-    return Scorer.load(model_folder(settings.model.name), precision=settings.precision, device=device)
+    return Scorer.load(model_folder(settings.model.name), precision=settings.precision, device=take_hardware(pool))

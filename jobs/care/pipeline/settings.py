@@ -1,7 +1,6 @@
 """Everything that an audit was asked to do."""
 
 import json
-import os
 from dataclasses import dataclass
 from typing import Any, get_args
 
@@ -37,11 +36,6 @@ class AuditSettings:
             raise CareError("--error-budget is a share, from 0 to 1.")
         if self.no_text and self.teaching and self.teaching.token_budget is not None:
             raise CareError("--token-budget resumes from stored rationales, and --no-text stores none. Leave one out.")
-
-    @property
-    def runs_here(self) -> bool:
-        """Whether no cluster was named, so that workers have this machine's packages."""
-        return (self.address or os.environ.get("RAY_ADDRESS")) in (None, "", "local")
 
     @property
     def result_settings(self) -> dict[str, Any]:

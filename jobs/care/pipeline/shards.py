@@ -56,7 +56,7 @@ def whole_shard(parts: list[Parcel], settings: ReadSettings, masked: bool) -> li
     assembled = assemble([item for item in items if isinstance(item, Fragment)], settings)
     conversations = [*reversed(whole.values()), *assembled.conversations]
     if masked:
-        conversations = [_masked(conversation) for conversation in conversations]
+        conversations = [redacted(conversation) for conversation in conversations]
     return [Shard(parts[0].shard, conversations, assembled.duplicates)]
 
 
@@ -66,7 +66,7 @@ def direct_shards(delivery: Delivery, settings: ReadSettings, masked: bool) -> I
         yield from whole_shard([parcel], settings, masked)
 
 
-def _masked(conversation: Conversation) -> Conversation:
+def redacted(conversation: Conversation) -> Conversation:
     from care.readers.redaction import redact  # Its libraries would slow the start of every worker.
 
     messages = tuple(replace(message, content=redact(message.content)) for message in conversation.messages)

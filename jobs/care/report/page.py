@@ -3,9 +3,7 @@
 from functools import cache, partial
 from typing import Any
 
-import duckdb
 import jinja2
-import pyarrow as pa
 from markupsafe import Markup
 
 from care.analysis.reviews import review_findings
@@ -15,7 +13,6 @@ from care.report import charts, wording
 from care.report.card import model_card
 from care.report.excerpts import LONGEST_MESSAGE, turns_around
 from care.report.findings import gather
-from care.report.parts import refuse_damaged_part
 from care.report.selection import Handling
 from care.store.location import Location
 from care.store.run import RunFolder
@@ -29,11 +26,8 @@ _MESSAGE_LENGTHS = ((LONGEST_MESSAGE, 2000), (LONGEST_MESSAGE, 500), (1200, 200)
 def write_report(run: RunFolder, *, no_text: bool = False) -> Location:
     """Build the page from whatever the run folder holds now, and replace the old one."""
     manifest = run.read_manifest()
-    try:
+    with run.naming_damage():
         findings = gather(run, manifest, no_text=no_text)
-    except (duckdb.Error, pa.ArrowException, OSError):
-        refuse_damaged_part(run)
-        raise
     rubric = manifest.model.rubric
     render = partial(
         _templates().get_template("page.html").render,

@@ -7,15 +7,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from care.store.location import Location
-from care.store.run import RunFolder, Table
-from care_model.errors import CareError
+from care.store.run import RunFolder, Table, parquet_files
 
 _BATCH_ROWS = 8192
 
 
 def batches(run: RunFolder, table: Table, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
-    for part in _parts(run.root / table):
+    for part in parquet_files(run.root / table):
         with part.open() as file:
             yield from pq.ParquetFile(file).iter_batches(_BATCH_ROWS, columns=columns, use_threads=False)
 
@@ -23,7 +21,7 @@ def batches(run: RunFolder, table: Table, columns: Sequence[str]) -> Iterator[pa
 def matching(run: RunFolder, table: Table, column: str, wanted: Collection[str]) -> Iterator[pa.RecordBatch]:
     """The rows whose `column` is among `wanted`. Of a part that has none, only that column is read."""
     ids = pa.array(list(wanted), pa.string())
-    for part in _parts(run.root / table) if wanted else ():
+    for part in parquet_files(run.root / table) if wanted else ():
         with part.open() as file:
             reader = pq.ParquetFile(file)
             if pc.any(pc.is_in(reader.read([column])[column], ids)).as_py():
@@ -33,16 +31,3 @@ def matching(run: RunFolder, table: Table, column: str, wanted: Collection[str])
 
 def rows(run: RunFolder, table: Table, column: str, wanted: Collection[str]) -> Iterator[dict[str, Any]]:
     return (row for batch in matching(run, table, column, wanted) for row in batch.to_pylist())
-
-
-def refuse_damaged_part(run: RunFolder) -> None:
-    for part in _parts(run.root):
-        try:
-            with part.open() as file:
-                pq.read_metadata(file)
-        except pa.ArrowInvalid:
-            raise CareError(f"{part} is damaged. Copy the run folder again, or audit into a new one.") from None
-
-
-def _parts(folder: Location) -> list[Location]:
-    return [entry.location for entry in folder.objects() if entry.uri.endswith(".parquet")]

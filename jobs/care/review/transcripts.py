@@ -36,14 +36,15 @@ def read_windows(run: RunFolder, reply_ids: Collection[str]) -> dict[str, Window
     exchanges, wanted = max(run.read_manifest().model.exchanges, _LEAST_EXCHANGES), set(reply_ids)
     with run.query() as database:
         messages = database.execute(
-            "SELECT conversation_key, message_id, role, content FROM text WHERE conversation_key IN "
+            "SELECT conversation_key, conversation_id, message_id, role, content FROM text WHERE conversation_key IN "
             "(SELECT conversation_key FROM scores WHERE reply_id IN (SELECT unnest($ids::VARCHAR[]))) "
             "QUALIFY row_number() OVER (PARTITION BY message_id) = 1 ORDER BY conversation_key, turn",
             {"ids": list(wanted)},
         ).fetchall()
     windows: dict[str, Window] = {}
-    for key, rows in groupby(messages, itemgetter(0)):
-        _, ids, roles, contents = zip(*rows, strict=True)
-        conversation = reply_windows(map(Message, roles, contents), exchanges, key)
+    for (_, conversation_id), rows in groupby(messages, itemgetter(0, 1)):
+        *_, ids, roles, contents = zip(*rows, strict=True)
+        # Grouped as in an audit, so that a model trained on these labels never retrieves a reply's own conversation.
+        conversation = reply_windows(map(Message, roles, contents), exchanges, conversation_id)
         windows |= {ids[index]: window for index, window in conversation if ids[index] in wanted}
     return windows

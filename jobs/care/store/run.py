@@ -12,6 +12,7 @@ import duckdb
 import msgspec
 import pyarrow as pa
 import pyarrow.dataset as ds
+import pyarrow.parquet as pq
 
 from care.store import schemas
 from care.store.location import Location
@@ -68,14 +69,36 @@ class RunFolder:
             "exemplars": schemas.EXEMPLARS,
             "rationales": schemas.RATIONALES,
         }
-        with open_database() as database:
+        with self.naming_damage(), open_database() as database:
             for name, schema in tables.items():
                 database.register(name, parquet_dataset(self.root / name, schema))
             yield database
 
+    @contextmanager
+    def naming_damage(self) -> Iterator[None]:
+        """Where a read fails, say which part is at fault."""
+        try:
+            yield
+        except (duckdb.Error, pa.ArrowException, OSError):
+            for part in parquet_files(self.root):
+                _require_whole(part)
+            raise
+
+
+def _require_whole(part: Location) -> None:
+    try:
+        with part.open() as file:
+            pq.read_metadata(file)
+    except pa.ArrowInvalid:
+        raise CareError(f"{part} is damaged. Copy the run folder again, or audit into a new one.") from None
+
+
+def parquet_files(folder: Location, name_prefix: str = "") -> list[Location]:
+    return [entry.location for entry in folder.objects(name_prefix) if entry.uri.endswith(".parquet")]
+
 
 def parquet_dataset(folder: Location, schema: pa.Schema) -> ds.Dataset:
-    paths = [entry.location.path for entry in folder.objects() if entry.uri.endswith(".parquet")]
+    paths = [file.path for file in parquet_files(folder)]
     return ds.dataset(paths, schema=schema, format="parquet", filesystem=folder.filesystem)
 
 

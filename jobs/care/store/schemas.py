@@ -1,4 +1,4 @@
-"""The columns of a run folder's tables. docs/run-folder.md says what each means."""
+"""The columns of a run folder's tables. docs/audits.md says what each means."""
 
 import pyarrow as pa
 

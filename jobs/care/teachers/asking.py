@@ -68,7 +68,7 @@ class Asker:
                     wave, last_wave = {}, time.monotonic()
         finally:
             threads.shutdown(wait=False)
-        # What was paid for is handed over even when the job is about to end.
+        # Answers that have arrived are handed over even when the job is about to end.
         if wave:
             yield wave
         if error:

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from care.store import schemas
 from care.store.digest import digest
 from care.store.location import Location
-from care.store.run import RunFolder
+from care.store.run import RunFolder, parquet_files
 from care.teachers.engine import Fault, Usage
 from care.teachers.keys import subject_of
 from care.teachers.teacher import Case, Lesson
@@ -31,6 +31,10 @@ class StoredRationales:
     teacher: str
     rationales: list[tuple[str, str]] = field(repr=False)
 
+    @classmethod
+    def of(cls, reply_id: str, subject: str, recipe: str, teacher: str, rubric: Rubric, texts: Sequence[str]) -> Self:
+        return cls(reply_id, f"{subject}-{recipe}", teacher, list(zip(rubric.keys, texts, strict=True)))
+
     @property
     def subject(self) -> str:
         return self.key.partition("-")[0]
@@ -48,7 +52,7 @@ def publish(run: RunFolder, shard: str, rows: Sequence[StoredRationales]) -> Non
 
 
 def rationale_files(run: RunFolder, shard: str = "") -> list[Location]:
-    return [entry.location for entry in (run.root / "rationales").objects(shard) if entry.uri.endswith(".parquet")]
+    return parquet_files(run.root / "rationales", shard)
 
 
 def earlier_files(where: str) -> list[Location]:

@@ -29,7 +29,7 @@ _DEFAULTS = {
 def require_vllm() -> None:
     if find_spec("vllm") is None:
         raise CareError(
-            "This teacher needs vLLM. Install it: pip install 'care-audit[vllm]' (on a cluster, on the workers)."
+            "This teacher needs vLLM. In CARE's folder, run: pip install -e '.[vllm]' (on a cluster, on the workers)."
         )
 
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from care.training.objective import level_targets
+from care.training.targets import level_targets
 from care_model.loss import MASKED, ordinal_loss
 from care_model.model import CareModel
 from care_model.pieces import split_pieces

@@ -8,10 +8,10 @@ import torch
 
 from care.analysis.metrics import Predictions
 from care.training.calibration import held_out_logits
-from care.training.objective import truth_of
 from care.training.record import Comparison
 from care.training.splits import size_of
 from care.training.start import same_scales
+from care.training.targets import truth_of
 from care_model.model import CareModel
 from care_model.records import Example
 from care_model.rubric import Rubric

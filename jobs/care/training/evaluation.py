@@ -11,9 +11,9 @@ import numpy as np
 from care.analysis.metrics import MIN_CONVERSATIONS, Agreement, Figures, Predictions
 from care.teachers import rationales_for
 from care.teachers.settings import TeacherSettings
-from care.training.objective import truth_of
 from care.training.record import SplitSize
 from care.training.splits import size_of
+from care.training.targets import truth_of
 from care.training.teacher_baselines import teacher_levels
 from care_model.errors import CareError
 from care_model.records import Example

@@ -11,10 +11,11 @@ import torch
 from care.analysis.metrics import Predictions
 from care.training.batches import Feed, Step, epoch_rng, feed_of, shuffled_batches
 from care.training.calibration import held_out_logits
-from care.training.objective import Objective, level_targets, mixed_precision, truth_of
+from care.training.objective import Objective, mixed_precision
 from care.training.record import EpochResult, Progress
 from care.training.settings import TrainSettings
 from care.training.snapshots import Snapshots, TrainingState
+from care.training.targets import level_targets, truth_of
 from care.training.team import Team
 from care_model.allocator import keep_freed_memory
 from care_model.errors import CareError

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, smooth_l1_loss
 
-from care.analysis.metrics import Truth
 from care.training.settings import TrainSettings
-from care_model.loss import MASKED, matching_loss, ordinal_loss
+from care.training.targets import level_targets
+from care_model.loss import matching_loss, ordinal_loss
 from care_model.model import CareModel, Judgement
 from care_model.precision import has_bf16
 from care_model.records import Example
@@ -61,16 +61,6 @@ class Objective(nn.Module):
 def mixed_precision(model: CareModel, settings: TrainSettings) -> torch.autocast:
     device = model.encoder.device
     return torch.autocast(device.type, torch.bfloat16, enabled=settings.bf16 and has_bf16(device))
-
-
-def level_targets(examples: Sequence[Example], rubric: Rubric) -> Tensor:
-    """Each label's position on the scale, [examples, principles]."""
-    position: dict[int | None, int] = {None: MASKED, **{level: index for index, level in enumerate(rubric.levels)}}
-    return torch.tensor([[position[level] for level in example.levels] for example in examples])
-
-
-def truth_of(examples: Sequence[Example], rubric: Rubric) -> Truth:
-    return Truth(rubric, level_targets(examples, rubric).numpy(), [example.window.group for example in examples])
 
 
 def class_weights(examples: Sequence[Example], rubric: Rubric, balance: float) -> Tensor:

@@ -43,7 +43,7 @@ def split_labels(labels: Labels, settings: TrainSettings, seen: SeenReplies) -> 
     """Folders named train, val and test are kept as they are. What they leave open is cut from the training part."""
     parts: dict[str, list[Example]] = {"train": [], "validation": [], "test": []}
     named = {file: _FOLDERS.get(PurePosixPath(file.path).parent.name.lower()) for file in labels.by_file}
-    is_laid_out = any(named[file] == "train" and examples for file, examples in labels.by_file.items())
+    is_laid_out = any(named[file] in ("train", None) and examples for file, examples in labels.by_file.items())
     for file, examples in labels.by_file.items():
         parts[(is_laid_out and named[file]) or "train"] += examples
     train, validation, test = parts.values()

@@ -1,16 +1,14 @@
 """Have a teacher write the rationales for a user's labels. It never sees the label of the reply it is asked about."""
 
 import gc
-import json
 import sys
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from care.store.digest import digest
 from care.store.run import RunFolder
 from care.teachers.engine import Fault
-from care.teachers.keys import subject_of
+from care.teachers.keys import recipe_of, subject_of
 from care.teachers.opening import announce, open_teacher
 from care.teachers.settings import TeacherSettings
 from care.teachers.stored import RationaleIndex, StoredRationales, publish, rationale_files
@@ -19,10 +17,8 @@ from care.training.job import Job
 from care_model.config import ModelConfig
 from care_model.errors import CareError
 from care_model.exemplars import choose_exemplars
-from care_model.model import CareModel
-from care_model.prompt import PROMPT_VERSION
 from care_model.records import Example, Exemplar, Window
-from care_model.scorer import Scorer
+from care_model.scorer import exemplar_finder
 
 
 def taught(job: Job, teacher: TeacherSettings) -> Job:
@@ -50,9 +46,7 @@ def _lessons(job: Job, teacher: TeacherSettings, windows: dict[str, Window]) -> 
     """By subject. They are stored beside the model as they arrive, so that a rerun pays for none twice."""
     config, store = job.origin.config, RunFolder(job.out)
     exemplars = choose_exemplars(job.splits.train, config.rubric)
-    shown = sorted(json.dumps([one.principle, one.positive, one.client, one.reply]) for one in exemplars)
-    asking = [teacher.name, teacher.result_arguments, PROMPT_VERSION, config.retriever, config.label_exclusive]
-    recipe = digest(json.dumps(asking), *shown)
+    recipe = recipe_of(teacher, exemplars, config.retriever, str(config.label_exclusive))
     stored = RationaleIndex.of(rationale_files(store), recipe).find((subject, subject) for subject in windows)
     lessons = {row.subject: row.texts for row in stored if row}
     wanted = [subject for subject in windows if subject not in lessons]
@@ -66,10 +60,7 @@ def _lessons(job: Job, teacher: TeacherSettings, windows: dict[str, Window]) -> 
     for wave in open_teacher(teacher, config.rubric).teach(cases):
         faults.update(lesson for lesson in wave.values() if isinstance(lesson, Fault))
         new = {wanted[row]: lesson for row, lesson in wave.items() if not isinstance(lesson, Fault)}
-        rows = [
-            StoredRationales(one, f"{one}-{recipe}", teacher.name, list(zip(config.rubric.keys, texts, strict=True)))
-            for one, texts in new.items()
-        ]
+        rows = [StoredRationales.of(one, one, recipe, teacher.name, config.rubric, texts) for one, texts in new.items()]
         publish(store, recipe, rows)
         lessons |= new
     for fault, count in faults.most_common():
@@ -78,10 +69,5 @@ def _lessons(job: Job, teacher: TeacherSettings, windows: dict[str, Window]) -> 
 
 
 def _cases(windows: Sequence[Window], exemplars: Sequence[Exemplar], config: ModelConfig) -> list[Case]:
-    """The retriever alone finds the neighbours, so that a large backbone is not loaded for it."""
-    if not exemplars:
-        return [Case(window) for window in windows]
-    retrieval = ModelConfig(config.retriever, config.retriever, config.rubric, label_exclusive=config.label_exclusive)
-    model = CareModel(retrieval).eval()
-    model.fill_bank(exemplars)
-    return list(map(Case, windows, Scorer(model, "fp32").nearest_exemplars(windows)))
+    nearest = exemplar_finder(config, exemplars).nearest_exemplars(windows) if exemplars else [[] for _ in windows]
+    return list(map(Case, windows, nearest))

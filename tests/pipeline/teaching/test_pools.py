@@ -43,6 +43,14 @@ def test_tensor_parallel_engines_get_whole_gpus_of_one_node():
 
 def test_a_large_backbone_shares_a_gpu_with_no_engine():
     node = [{"CPU": 8, "GPU": 1}]
-    assert pools("openai:m", node, large=True).scorers.gpus == 0.5
+    served = pools("openai:m", node, large=True)
+    assert (served.retrievers.gpus, served.scorers.gpus) == (0, 1)
     with pytest.raises(CareError, match="too large to share a GPU"):
         pools("vllm:m", node, large=True)
+
+
+@given(NODES)
+def test_copies_of_a_large_backbone_on_cpus_are_few_and_fit_the_nodes(nodes):
+    chosen = pools("openai:m", nodes, precision="int8", large=True)
+    places = sum(node["CPU"] // chosen.scorers.cpus for node in nodes)
+    assert chosen.retrievers.limit + chosen.scorers.limit <= places <= 2 * len(nodes)

@@ -20,6 +20,7 @@ from care.store.models import describe_model
 from care.store.run import RunFolder
 from care.teachers.settings import TeacherSettings
 from care.teachers.stored import RationaleIndex, rationale_files
+from care_model.config import ModelConfig
 from support.audits import chat, write_chats
 from support.teachers import error, rationales_about
 
@@ -138,3 +139,13 @@ def test_a_wrong_flag_is_refused_before_anything_is_written(
     assert main([*command, *flags.split()]) == 2
     assert advice in capsys.readouterr().err
     assert not (tmp_path / "run").exists()
+
+
+def test_retrieval_needs_no_backbone_where_the_model_has_a_retriever_of_its_own(settings, tiny_model, tmp_path):
+    model = shutil.copytree(tiny_model, tmp_path / "model")
+    replace(ModelConfig.read(model), backbone=str(tmp_path / "too-large-to-load")).write(model)
+    usual, light = (
+        [case.exemplars for case in assigned(one, [chat("a")]).wanted.values()]
+        for one in (replace(settings, precision="fp32"), replace(settings, model=describe_model(model)))
+    )
+    assert light == usual and all(light)

@@ -44,7 +44,7 @@ class Jobs:
     def __init__(self, url: str) -> None:
         self.url = url
         if find_spec("aiohttp") is None:
-            raise CareError(f"Submitting needs Ray's job client. Install it: pip install '{DISTRIBUTION}[cluster]'")
+            raise CareError("Submitting needs Ray's job client. In CARE's folder, run: pip install -e '.[cluster]'")
         logging.getLogger("ray.dashboard.modules.dashboard_sdk").setLevel(logging.ERROR)
         # Ray's client lets this variable, or else RAY_ADDRESS, win over the address that it is given.
         with self._plain_errors(), environment({"RAY_API_SERVER_ADDRESS": url}):

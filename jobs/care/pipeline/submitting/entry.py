@@ -35,7 +35,7 @@ class Expectations:
         if wrong := list(self._wrong_versions()):
             yield (
                 f"The cluster's {sys.executable} does not fit this CARE: it needs {'; '.join(wrong)}. "
-                "Install care-audit[cluster] on every node, or build the image in cluster/Dockerfile."
+                "Install CARE with its `cluster` extra on every node, or build the image in cluster/Dockerfile."
             )
         for path in self.paths:
             if not Path(path).exists():

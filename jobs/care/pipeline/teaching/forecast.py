@@ -7,7 +7,7 @@ from itertools import cycle
 
 from care.pipeline.replies import find_replies
 from care.pipeline.settings import AuditSettings
-from care.pipeline.shards import Parcel, whole_shard
+from care.pipeline.shards import redacted
 from care.pipeline.teaching.preparing import PaidFor
 from care.pipeline.teaching.settings import TeachingSettings
 from care.readers import read_conversations
@@ -71,8 +71,8 @@ def _forecast_teaching(settings: AuditSettings, teaching: TeachingSettings) -> F
 def _windows(settings: AuditSettings) -> Iterator[Window]:
     for item in read_conversations(settings.inputs, settings.reading):
         if isinstance(item, Conversation):
-            (shard,) = whole_shard([Parcel("", 1, [item])], settings.reading, settings.redact)
-            yield from (one.window for one in find_replies(shard.conversations, settings.model.exchanges) if one.window)
+            replies = find_replies([redacted(item) if settings.redact else item], settings.model.exchanges)
+            yield from (one.window for one in replies if one.window)
 
 
 def _stand_in_exemplars(bank: Sequence[Exemplar]) -> Iterator[list[Exemplar]]:

@@ -3,14 +3,14 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from care.pipeline.pools import Pool
+from care.pipeline.pools import LARGE_BACKBONE_CPUS, Pool, most_cpus
 from care.pipeline.teaching.settings import TeachingSettings
 from care.teachers.vllm_engine import GPU_SHARE
 from care_model.config import Precision
 from care_model.errors import CareError
 
 # Retrieval reads only the replies that are still to be taught, and scoring reads everything.
-_CPUS_A_RETRIEVER = 4
+_PLACES_A_RETRIEVER = 4
 
 
 @dataclass(frozen=True)
@@ -38,11 +38,16 @@ def teaching_pools(
                 "This model's backbone is too large to share a GPU with a vLLM engine. Run `vllm serve` on GPUs "
                 "outside the Ray cluster, and give --teacher openai:MODEL with OPENAI_BASE_URL."
             )
-        pool = Pool(1, min(shards, sum(gpus_by_node)), cpus=0, gpus=round((1 - teachers.gpus) / 2, 2))
+        limit = min(shards, sum(gpus_by_node))
+        if large_backbone:
+            return TeachingPools(Pool(1, limit, cpus=0), teachers, Pool(1, limit, cpus=0, gpus=1))
+        pool = Pool(1, limit, cpus=0, gpus=round((1 - teachers.gpus) / 2, 2))
         return TeachingPools(pool, teachers, pool)
     cpus = int(sum(node.get("CPU", 0) for node in nodes))
-    retrievers, each = max(1, cpus // _CPUS_A_RETRIEVER), min(1, cpus / 2)
-    scorers = max(1, cpus - retrievers)
+    each = min(LARGE_BACKBONE_CPUS, most_cpus(nodes) / 2) if large_backbone else min(1, cpus / 2)
+    places = sum(int(node.get("CPU", 0) // each) for node in nodes) if large_backbone else cpus
+    retrievers = max(1, places // _PLACES_A_RETRIEVER)
+    scorers = max(1, places - retrievers)
     return TeachingPools(Pool(1, min(shards, retrievers), each), teachers, Pool(1, min(shards, scorers), each))
 
 

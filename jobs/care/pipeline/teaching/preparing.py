@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 from typing import Self
 
+from care.pipeline.cluster import stays_here
 from care.pipeline.receipts import read_receipts
 from care.pipeline.settings import AuditSettings
 from care.pipeline.teaching.settings import TEACHER_SETTINGS, TeachingSettings
 from care.store.lock import exclusive
 from care.store.models import model_folder
-from care.teachers.keys import recipe_of
+from care.teachers.keys import read_bank, recipe_of
 from care.teachers.settings import BANK
 from care.teachers.stored import RationaleIndex, earlier_files, rationale_files
 from care.teachers.vllm_engine import require_vllm
@@ -26,7 +27,7 @@ class PaidFor:
     @classmethod
     def find(cls, settings: AuditSettings, teaching: TeachingSettings) -> Self:
         teacher = teaching.teacher
-        recipe = recipe_of(teacher, model_folder(settings.model.name)) if teacher.generates else ""
+        recipe = recipe_of(teacher, read_bank(model_folder(settings.model.name))) if teacher.generates else ""
         earlier = []
         for run in _earlier_runs(teaching):
             earlier.append(RationaleIndex.of(earlier_files(run), recipe))
@@ -43,7 +44,7 @@ def check_teaching(settings: AuditSettings) -> None:
     if (teaching := settings.teaching) is None:
         return
     ModelConfig.read(model_folder(settings.model.name)).require_live_route()
-    if teaching.teacher.kind == "vllm" and settings.runs_here:
+    if teaching.teacher.kind == "vllm" and stays_here(settings.address):
         require_vllm()
     for run in _earlier_runs(teaching):
         earlier_files(run)

@@ -4,16 +4,14 @@ import math
 from collections.abc import Collection
 from functools import partial
 
-import ray
-
 from care.pipeline.cluster import can_grow
 from care.pipeline.flow import Flow
-from care.pipeline.pools import is_large, reader_count, scoring_pool
+from care.pipeline.pools import is_large, live_nodes, reader_count, scoring_pool
 from care.pipeline.routes import Routes
 from care.pipeline.settings import AuditSettings
 from care.pipeline.stages import read_shards, shard_progress
 from care.pipeline.teaching.choice import Choice, FirstPass, first_pass_part, passed_shards
-from care.pipeline.teaching.pools import teaching_pools
+from care.pipeline.teaching.pools import TeachingPools, teaching_pools
 from care.pipeline.teaching.preparing import PaidFor
 from care.pipeline.teaching.settings import Spending, TeachingSettings
 from care.pipeline.teaching.steps import Fetcher, Retriever, ShardTeacher, TaughtScorer, report_missing
@@ -28,6 +26,8 @@ def teach_shards(
     paid_for, choice = PaidFor.find(settings, teaching), None
     announce(teaching.teacher)
     if teaching.only_uncertain:
+        if teaching.teacher.generates:
+            _pools(len(pending), settings, teaching)  # Refuses what cannot fit, before the whole archive is scored.
         _first_pass(pending, routes, settings)
         choice = Choice.make(settings, teaching, pending, done)
     fetched = read_shards(pending, routes, settings).through_tasks(Fetcher(settings, paid_for, choice), reader_count())
@@ -60,9 +60,13 @@ def _first_pass(pending: Collection[str], routes: Routes, settings: AuditSetting
                 note(done)
 
 
+def _pools(shards: int, settings: AuditSettings, teaching: TeachingSettings) -> TeachingPools:
+    large = is_large(settings.model.backbone)
+    return teaching_pools(shards, settings.precision, teaching, live_nodes(), can_grow(), large)
+
+
 def _generated(fetched: Flow, shards: int, recipe: str, settings: AuditSettings, teaching: TeachingSettings) -> Flow:
-    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-    pools = teaching_pools(shards, settings.precision, teaching, nodes, can_grow(), is_large(settings.model.backbone))
+    pools = _pools(shards, settings, teaching)
     budget = math.inf if teaching.token_budget is None else teaching.token_budget / pools.teachers.limit
     return (
         fetched.through_actors(partial(Retriever, settings, pools.retrievers), pools.retrievers)

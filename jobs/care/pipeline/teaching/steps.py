@@ -8,17 +8,19 @@ from typing import TYPE_CHECKING
 
 from care.pipeline.pools import Pool
 from care.pipeline.replies import find_replies
-from care.pipeline.scoring import ShardDone, ShardScorer, load_scorer
+from care.pipeline.scoring import ShardDone, ShardScorer, load_scorer, take_hardware
 from care.pipeline.settings import AuditSettings
 from care.pipeline.shards import Shard
 from care.pipeline.teaching.choice import Choice
 from care.pipeline.teaching.preparing import PaidFor
 from care.pipeline.teaching.settings import TeachingSettings
+from care.store.models import model_folder
 from care.teachers.engine import Fault, Usage
-from care.teachers.keys import subject_of
+from care.teachers.keys import read_bank, subject_of
 from care.teachers.opening import open_teacher
 from care.teachers.stored import RationaleIndex, StoredRationales, publish, rationale_files
 from care.teachers.teacher import Case, Lesson, Teacher
+from care_model.config import ModelConfig
 
 if TYPE_CHECKING:
     from care_model.scorer import Scorer
@@ -91,7 +93,13 @@ class Retriever:
 
     @cached_property
     def _scorer(self) -> "Scorer":
-        return load_scorer(self._settings, self._pool)
+        from care_model.scorer import exemplar_finder
+
+        folder = model_folder(self._settings.model.name)
+        config = ModelConfig.read(folder)
+        if config.retriever == config.backbone:
+            return load_scorer(self._settings, self._pool)
+        return exemplar_finder(config, read_bank(folder), take_hardware(self._pool))
 
 
 class ShardTeacher:
@@ -134,13 +142,12 @@ class ShardTeacher:
             assignment.usage = self._teacher.usage - before
 
     def _record(self, assignment: Assignment, alike: dict[str, list[str]], lessons: dict[str, Lesson]) -> None:
-        rows, teacher, keys = [], self._teaching.teacher.name, self._settings.model.rubric.keys
+        rows, origin = [], (self._recipe, self._teaching.teacher.name, self._settings.model.rubric)
         for subject, lesson in lessons.items():
             for reply_id in alike[subject]:
                 assignment.learn(reply_id, lesson)
             if not isinstance(lesson, Fault):
-                texts = list(zip(keys, lesson, strict=True))
-                rows += [StoredRationales(one, f"{subject}-{self._recipe}", teacher, texts) for one in alike[subject]]
+                rows += [StoredRationales.of(one, subject, *origin, lesson) for one in alike[subject]]
                 if len(self._remembered) < _REMEMBERED_LESSONS:
                     self._remembered[subject] = lesson
         _store(self._settings, assignment.shard, rows)
