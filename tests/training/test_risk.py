@@ -1,5 +1,6 @@
+import json
+
 import torch
-from sklearn.metrics import roc_auc_score
 
 import care
 from care.training.risk import risk_logits, shipped_risk_messages
@@ -35,9 +36,14 @@ def test_replay_keeps_the_risk_head_when_the_labels_have_no_risk(tiny_backbone, 
         care.train(labels, out=tmp_path / str(replay), model=tmp_path / "start", config=recipe)
         return checkpoint.load(tmp_path / str(replay))
 
-    kept, before, risky = retrained(2), logits(start), [probe.risk for probe in probes]
-    assert roc_auc_score(risky, before) > 0.6
-    assert roc_auc_score(risky, logits(kept)) > roc_auc_score(risky, before) - 0.03
+    kept, before = retrained(2), logits(start)
     assert (logits(kept) - before).abs().mean() < (logits(retrained(0)) - before).abs().mean() / 2
     assert kept.config.risk_threshold == 0.4
     assert "shipped risk messages" in (tmp_path / "2" / "card.md").read_text()
+
+
+def test_the_starter_still_catches_risk_after_retraining(tmp_path):
+    care.train(write_records(tmp_path / "labels.jsonl", easy_records(4)), out=tmp_path / "model")
+    check = json.loads((tmp_path / "model/training.json").read_bytes())["risk_check"]
+    assert check["caught_after"] > 0.95 * check["caught_before"] > 0.8 * check["risky"]
+    assert check["false_alarms_after"] < 0.15 * check["safe"]

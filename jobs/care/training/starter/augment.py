@@ -17,7 +17,7 @@ from care_model.windows import client_turn
 _OWN_STYLES = ("spoken", "peer", "chatbot")
 _JUDGED_BY_WORDING = ("non_judgment", "warmth", "autonomy")
 # Archive replies are a fifteenth of the rows and a third of the tokens.
-_ARCHIVE_SHARE_AN_EPOCH = 0.26
+_ARCHIVE_SHARE_AN_EPOCH = 0.34
 # A shorter message ("Yeah, I guess") fits any conversation.
 _SPECIFIC_WORDS = 8
 

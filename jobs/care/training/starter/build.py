@@ -42,7 +42,7 @@ def pack(model: CareModel, splits: Splits, out: Path) -> None:
     calibrate(shipped, splits.validation)
     learn_familiar_text(shipped, splits.train, splits.validation)
     checkpoint.save(shipped, out, compact=True)
-    SeenReplies.of(example.window for example in splits.train).write(out)
+    SeenReplies.of(example.window for example in (*splits.train, *splits.validation)).write(out)
 
 
 def own_exemplars(examples: Sequence[Example], config: ModelConfig) -> list[Exemplar]:
