@@ -27,5 +27,6 @@ def test_its_errors_lose_their_text(example_archive, tiny_model, tmp_path, monke
     monkeypatch.delenv("RAY_ADDRESS", raising=False)
     fault = "import care.pipeline.scoring as s; s.find_replies = lambda chats, k: int(chats[0].messages[0].content)"
     done = audit_without_ray(example_archive, tmp_path, tiny_model, fault)
-    assert "raised ValueError" in done.stderr
+    assert done.returncode == 3
+    assert "Unexpected ValueError" in done.stderr
     assert "invalid literal" not in done.stderr
