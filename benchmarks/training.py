@@ -21,19 +21,20 @@ from care.pipeline.cluster import ray_session
 from care.training.starter.corpus import own_examples
 from care_model.config import ModelConfig
 
-EPOCHS = 3
+# One epoch's time varies by a fifth.
+EPOCHS = 8
 
 
-def main(*, replies: int = 512) -> None:
+def main(*, replies: int = 512, batch_size: int = 64) -> None:
     torch.set_num_threads(1)
     with TemporaryDirectory() as name:
         folder = Path(name)
         write_labels(folder / "labels", replies)
-        alone = measure(folder, replies, workers=1)
+        alone = measure(folder, replies, batch_size, workers=1)
         with ray_session():
             if ray.cluster_resources()["CPU"] > 2:
                 print("Note: with more than two cores, each of the two workers has several threads.")
-            together = measure(folder, replies, workers=2)
+            together = measure(folder, replies, batch_size, workers=2)
     print(f"Two workers are {together / alone:.2f} times as fast as one")
 
 
@@ -55,9 +56,11 @@ def write_labels(folder: Path, replies: int) -> None:
         (folder / part / "labels.jsonl").write_text("".join(json.dumps(record) + "\n" for record in records))
 
 
-def measure(folder: Path, replies: int, workers: int) -> float:
-    """The first epoch is left out as warm-up. The others include refreshing the bank and validating."""
-    out, changes = folder / f"{workers}", [f"train.epochs={EPOCHS}", "train.batch_size=64", "train.device=cpu"]
+def measure(folder: Path, replies: int, batch_size: int, workers: int) -> float:
+    """The first epoch is left out as warm-up. The others include refreshing the bank and validating, but not saving."""
+    out = folder / f"{workers}"
+    settings = {"epochs": EPOCHS, "patience": EPOCHS, "batch_size": batch_size, "device": "cpu"}
+    changes = [f"train.{key}={value}" for key, value in settings.items()]
     with peak_memory() as peaks:
         care.train(folder / "labels", out=out, config="starter", set=changes, workers=workers)
     epochs = json.loads((out / "training.json").read_bytes())["history"][1:]
@@ -76,7 +79,7 @@ def peak_memory() -> Iterator[dict[str, list[int]]]:
     stop, driver = threading.Event(), psutil.Process()
 
     def watch() -> None:
-        while not stop.wait(0.5):
+        while not stop.wait(2):
             with suppress(psutil.NoSuchProcess):
                 sizes = {one: one.memory_info().rss for one in (driver, *driver.children(recursive=True))}
                 workers = [one for one in sizes if "RayTrainWorker" in " ".join(one.cmdline())]
