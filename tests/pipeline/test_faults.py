@@ -48,12 +48,6 @@ def assert_same_rows(run, expected):
     assert [row["warmth_score"] for row in found] == pytest.approx([row["warmth_score"] for row in expected], abs=2e-3)
 
 
-def is_agent(process):
-    with suppress(psutil.NoSuchProcess):
-        return process.name() in ("ray::DashboardAgent", "ray::RuntimeEnvAgent")
-    return False
-
-
 def is_gone(process):
     with suppress(psutil.NoSuchProcess):
         return process.status() == psutil.STATUS_ZOMBIE
@@ -81,12 +75,7 @@ def test_a_killed_job_resumes_without_rewriting(store, seed, undisturbed, archiv
         kill_after = random.Random(seed).randint(1, 4)
         wait_until(lambda: len(parts(run)) >= kill_after)
         started = job.children(recursive=True)
-        agents = [one for one in started if is_agent(one)]
         job.kill()
-        # Ray's agents would spend a minute telling a dead head of the crash. Everything else must end by itself.
-        for agent in agents:
-            with suppress(psutil.NoSuchProcess):
-                agent.kill()
         wait_until(lambda: all(map(is_gone, started)))
     finished = parts(run)
 
